@@ -1,0 +1,1 @@
+"""Video, point files, track files and pictures. Nothing here imports torch."""

@@ -1,0 +1,42 @@
+"""Bringing deep and oddly shaped images to 8-bit RGB without crushing them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyctrack.io.source import Pixels
+
+Window = tuple[float, float]
+"""The values that become black and white. One window serves a whole video, so nothing flickers."""
+
+PERCENTILES = (0.05, 99.99)
+"""Ignores a few dead or hot pixels, but not a few bright beads on a dark field."""
+SAMPLES_PER_FRAME = 2**20
+
+
+def _colour(image: NDArray[Any]) -> NDArray[Any]:
+    """(H, W[, C]) to (H, W, 1 or 3), dropping alpha."""
+    image = np.atleast_3d(image)
+    return image[..., :3] if image.shape[-1] >= 3 else image[..., :1]
+
+
+def contrast_window(images: Iterable[NDArray[Any]]) -> Window:
+    """The range that sample images really use. Sensors seldom fill their 16 bits."""
+    samples = [_colour(image).ravel()[:: image.size // SAMPLES_PER_FRAME | 1] for image in images]
+    values = np.concatenate(samples).astype(np.float32)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return 0.0, 1.0
+    low, high = np.percentile(values, PERCENTILES).tolist()
+    return low, high if high > low else max(float(values.max()), low + 1e-6)
+
+
+def to_rgb(image: NDArray[Any], window: Window | None) -> Pixels:
+    """(H, W[, C]) of any type to (H, W, 3) uint8. Without a window it must be uint8 already."""
+    image = _colour(image)
+    if window is not None:
+        scaled = (image.astype(np.float32) - window[0]) * (255 / (window[1] - window[0]))
+        image = np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))

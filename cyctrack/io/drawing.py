@@ -1,0 +1,103 @@
+"""Drawing points, their names and their trails on frames."""
+
+import colorsys
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from cyctrack.io.source import Pixels, Size
+from cyctrack.io.text import printable
+
+MAX_LABELS = 100
+"""With more points than this, names would hide the picture."""
+MAX_LABEL_LENGTH = 24
+SUPERSAMPLING = 4
+Colour = tuple[int, int, int]
+
+
+def point_colour(index: int) -> Colour:
+    """Bright colours, each far in hue from those just before it."""
+    red, green, blue = colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.8, 1)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+@cache
+def font(pixels: int) -> ImageFont.FreeTypeFont:
+    """matplotlib's DejaVu Sans, which covers far more scripts than Pillow's own font."""
+    spec = find_spec("matplotlib")
+    assert spec is not None and spec.origin is not None
+    return ImageFont.truetype(
+        Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", pixels
+    )
+
+
+def drawable_name(name: str, index: int) -> str:
+    """A name as it is drawn: shortened, or `#index` if the font lacks its script."""
+    name = printable(name)[:MAX_LABEL_LENGTH]
+    missing = bytes(font(12).getmask("\U0010fffd"))
+    return (
+        f"#{index}" if any(bytes(font(12).getmask(letter)) == missing for letter in name) else name
+    )
+
+
+class Painter:
+    """Stamps ready-made markers and labels, which is far quicker than drawing each afresh."""
+
+    def __init__(self, names: Sequence[str], size: Size) -> None:
+        crowded = len(names) > MAX_LABELS
+        self.radius = max(round(min(size) / (250 if crowded else 120)), 2 if crowded else 3)
+        self.colours = [point_colour(index) for index in range(len(names))]
+        self.discs = [self._disc(filled) for filled in (False, True)]
+        text_size = max(round(min(size) / 45), 10)
+        shown = [] if crowded else [drawable_name(name, index) for index, name in enumerate(names)]
+        self.labels = [self._label(name, index, text_size) for index, name in enumerate(shown)]
+
+    def _disc(self, filled: bool) -> tuple[Image.Image, Image.Image]:
+        """Masks of a marker's dark rim and of its colour."""
+        side = (2 * self.radius + 3) * SUPERSAMPLING
+        rim, body = (Image.new("L", (side, side)) for _ in range(2))
+        ring = SUPERSAMPLING * max(self.radius // 3, 1)
+        for mask, inset, width in ((rim, 0, ring + SUPERSAMPLING), (body, SUPERSAMPLING, ring)):
+            box = (inset, inset, side - inset - 1, side - inset - 1)
+            ImageDraw.Draw(mask).ellipse(box, 255 if filled else None, 255, width)
+        return rim.reduce(SUPERSAMPLING), body.reduce(SUPERSAMPLING)
+
+    def _label(self, name: str, index: int, text_size: int) -> Image.Image:
+        width = round(font(text_size).getlength(name))
+        label = Image.new("RGBA", (width + 3, round(text_size * 1.25) + 2))
+        ImageDraw.Draw(label).text(
+            (1, 1), name, self.colours[index], font(text_size), stroke_width=1, stroke_fill="black"
+        )
+        return label
+
+    def paint(self, pixels: Pixels, trails: NDArray[Any], visible: NDArray[np.bool_]) -> Pixels:
+        """Draw (N, K, 2) positions, the current one last, with their (N, K) visibility."""
+        image = Image.fromarray(pixels)
+        draw, reach = ImageDraw.Draw(image), self.radius + 1
+        in_view = ((trails[:, -1] >= 0) & (trails[:, -1] <= image.size)).all(axis=1)
+        lengths = visible[:, ::-1].cumprod(axis=1).sum(axis=1).tolist()
+        corners = np.floor(np.nan_to_num(trails)).astype(int)
+        for point in np.flatnonzero(in_view).tolist():
+            if lengths[point] > 1:
+                trail = corners[point, -lengths[point] :].ravel().tolist()
+                draw.line(trail, self.colours[point], max(self.radius // 3, 1))
+        for point in np.flatnonzero(in_view).tolist():
+            x, y = corners[point, -1].tolist()
+            rim, body = self.discs[lengths[point] > 0]
+            draw.bitmap((x - reach, y - reach), rim, "black")
+            draw.bitmap((x - reach, y - reach), body, self.colours[point])
+            if self.labels:
+                label = self.labels[point]
+                left = (
+                    x + reach + 1
+                    if x + reach + label.width < image.width
+                    else x - reach - label.width
+                )
+                image.paste(label, (left, max(y - label.height, 0)), label)
+        return np.asarray(image)

@@ -1,0 +1,151 @@
+"""The points that a user asks for, and the checks that they make sense for a video."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyctrack.errors import InputError
+from cyctrack.io.source import Box, Size
+
+MAX_POINTS = 100_000
+MAX_NAME_LENGTH = 200
+MAX_FRAME = 2**24
+"""Beyond this, six days at 30 frames/s, float32 no longer holds a frame number exactly."""
+
+
+class Mark(NamedTuple):
+    """One position of one point, as a file or an argument gave it."""
+
+    where: str
+    """Its place in the input, for messages."""
+    x: float
+    y: float
+    frame: float | None = None
+    name: str | None = None
+
+
+def check_point_count(points: int) -> None:
+    if points > MAX_POINTS:
+        raise InputError(f"{points:,} points are past the limit of {MAX_POINTS:,}")
+
+
+def _checked_frame(mark: Mark, default: int) -> int:
+    frame = default if mark.frame is None else mark.frame
+    if not (math.isfinite(mark.x) and math.isfinite(mark.y)):
+        raise InputError(f"{mark.where}: x and y must be finite numbers")
+    if not 0 <= frame < MAX_FRAME or frame != int(frame):
+        raise InputError(f"{mark.where}: frame {frame:g} is not a frame number (0, 1, 2, ...)")
+    if mark.name and len(mark.name) > MAX_NAME_LENGTH:
+        raise InputError(f"{mark.where}: the name is over {MAX_NAME_LENGTH} characters long")
+    return int(frame)
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Q marks of N points, ordered by point and then by frame. Later marks correct a track."""
+
+    ids: list[str]
+    point: NDArray[np.int64]
+    """(Q,) indices into `ids`."""
+    frame: NDArray[np.int64]
+    """(Q,)."""
+    xy: NDArray[np.float32]
+    """(Q, 2) source pixels."""
+    where: list[str]
+
+    @classmethod
+    def from_marks(cls, marks: Iterable[Mark], default_frame: int = 0) -> Self:
+        """Group marks by name. Unnamed ones are points of their own, numbered from 0."""
+        marks = list(marks)
+        if not marks:
+            raise InputError("there are no points to track")
+        taken = {mark.name for mark in marks}
+        numbers = (name for name in map(str, count()) if name not in taken)
+        points: dict[str, int] = {}
+        found: dict[tuple[int, int], Mark] = {}
+        for mark in marks:
+            point = points.setdefault(mark.name or next(numbers), len(points))
+            frame = _checked_frame(mark, default_frame)
+            other = found.setdefault((point, frame), mark)
+            if (other.x, other.y) != (mark.x, mark.y):
+                raise InputError(
+                    f"{mark.where}: '{mark.name}' is in two places on frame {frame} (see "
+                    f"{other.where}); rows with one id are one point, so give each point its own"
+                )
+        check_point_count(len(points))
+        keys = sorted(found)
+        indices = np.array(keys, np.int64)
+        with np.errstate(over="ignore"):
+            xy = np.array([(found[key].x, found[key].y) for key in keys], np.float32)
+        return cls(list(points), *indices.T, xy, [found[key].where for key in keys])  # type: ignore[call-arg]
+
+    @property
+    def is_first(self) -> NDArray[np.bool_]:
+        """(Q,): whether a mark is its point's earliest."""
+        return np.asarray(np.diff(self.point, prepend=-1) != 0)
+
+    def check_inside(self, size: Size, crop: Box | None = None) -> None:
+        """Refuse points outside the frame, naming the likely mistake."""
+
+        def outside(xy: NDArray[Any], box: Box) -> NDArray[np.int64]:
+            return np.flatnonzero(((xy < box[:2]) | (xy > np.add(box[:2], box[2:]))).any(axis=1))
+
+        def show(row: int) -> str:
+            return f"{self.where[row]}: ({self.xy[row, 0]:g}, {self.xy[row, 1]:g})"
+
+        whole = (0, 0, *size)
+        for row in outside(self.xy, whole)[:1]:
+            swapped = not len(outside(self.xy[:, ::-1], whole))
+            hint = "; x and y look swapped, since every point fits that way" if swapped else ""
+            raise InputError(f"{show(row)} is outside the {size[0]}x{size[1]} frame{hint}")
+        # Corners and the first pixel's centre are fair requests, so halves do not count.
+        if min(size) > 8 and self.xy.max() <= 1 and (self.xy * 2 % 1).any():
+            raise InputError(
+                f"{show(0)} looks normalised, since every coordinate is within 0..1; "
+                f"multiply x by {size[0]} and y by {size[1]} to give pixels"
+            )
+        for row in outside(self.xy, crop or whole)[:1]:
+            raise InputError(f"{show(row)} is outside the crop; give it in the full frame's pixels")
+
+
+def marks_from_rows(rows: Any) -> Iterator[Mark]:
+    """Marks from rows of `x, y` or `frame, x, y`."""
+    try:
+        table = np.asarray(rows, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("points must be a file, or rows of numbers: x, y or frame, x, y") from None
+    if table.size and (table.ndim != 2 or table.shape[1] not in (2, 3)):
+        raise InputError(f"points must be rows of x, y or frame, x, y, not of shape {table.shape}")
+    check_point_count(len(table))
+    for index, (*frame, x, y) in enumerate(table.tolist() if table.size else []):
+        yield Mark(f"point {index}", x, y, *frame)
+
+
+def mark_from_option(text: str) -> Mark:
+    """A mark from the command line's `X,Y[,FRAME]`."""
+    try:
+        x, y, *frame = map(float, text.split(","))
+    except ValueError:
+        frame = [0, 0]
+    if len(frame) > 1:
+        raise InputError(f"--point {text}: expected X,Y or X,Y,FRAME, with a point for decimals")
+    return Mark(f"--point {text}", x, y, frame[0] if frame else None)
+
+
+def grid_marks(side: int, box: Box, mask: NDArray[Any] | None = None) -> Iterator[Mark]:
+    """The centres of a `side` x `side` grid over `box`, where the (H, W) `mask` is not zero."""
+    check_point_count(side * side)
+    left, top, width, height = box
+    steps = (np.arange(side) + 0.5) / side
+    cells = [
+        (x, y) for y in (top + steps * height).tolist() for x in (left + steps * width).tolist()
+    ]
+    kept = [(x, y) for x, y in cells if mask is None or mask[int(y), int(x)]]
+    if not kept:
+        raise InputError(f"no point of a {side}x{side} grid is inside the mask; try a finer grid")
+    return (Mark("--grid", x, y) for x, y in kept)

@@ -1,0 +1,98 @@
+"""The result of tracking, and its NPZ file."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyctrack.errors import InputError
+from cyctrack.files import atomic_path
+
+FORMAT_VERSION = 1
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    """Every array of an NPZ file. Pickled ones are refused unrun."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an NPZ file of plain arrays ({error})") from None
+
+
+@dataclass(frozen=True, eq=False)
+class TrackResult:
+    """N points over T frames, in source pixels with (0, 0) at the top-left corner."""
+
+    tracks: NDArray[np.float32]
+    """(N, T, 2) x and y. Where a point is hidden, this is a guess."""
+    visible: NDArray[np.bool_]
+    """(N, T)."""
+    confidence: NDArray[np.float32]
+    """(N, T): the chance that the point is visible and the position is on it."""
+    ids: NDArray[np.str_]
+    """(N,) names."""
+    queries: NDArray[np.float32]
+    """(N, 3): frame, x and y of each point's earliest mark."""
+    frames: NDArray[np.int64]
+    """(T,), as the source numbers them."""
+    times: NDArray[np.float64]
+    """(T,) seconds from the source's first frame; NaN if it has no timestamps."""
+    size: tuple[int, int]
+    """The source's width and height."""
+    corrections: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    """(K, 4): point index, frame, x and y of each later mark."""
+    pixel_aspect: float = 1.0
+    """A source pixel's width over its height."""
+    format_version: int = FORMAT_VERSION
+
+    def save(self, path: str | Path, extra: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """Write an NPZ that loads without pickle, with `extra` arrays beside the result's."""
+        arrays = {item.name: getattr(self, item.name) for item in fields(self)}
+        with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
+            np.savez(file, **arrays, **(extra or {}))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a file written by `save`."""
+        return cls.from_arrays(read_arrays(Path(path)), str(path))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], name: str) -> Self:
+        if np.any(arrays.get("format_version", 0) > np.int64(FORMAT_VERSION)):
+            raise InputError(f"{name}: is from a newer cyctrack; upgrade to read it")
+        points, length = (np.size(arrays.get(key, ())) for key in ("ids", "frames"))
+        layout = {
+            "tracks": ("f", (points, length, 2)),
+            "visible": ("b", (points, length)),
+            "confidence": ("f", (points, length)),
+            "ids": ("U", (points,)),
+            "queries": ("f", (points, 3)),
+            "frames": ("i", (length,)),
+            "times": ("f", (length,)),
+            "size": ("i", (2,)),
+            "corrections": ("f", (np.size(arrays.get("corrections", ())) // 4, 4)),
+            "pixel_aspect": ("f", ()),
+            "format_version": ("i", ()),
+        }
+        values: dict[str, Any] = {}
+        for key, (kind, shape) in layout.items():
+            if key not in arrays or (arrays[key].dtype.kind, arrays[key].shape) != (kind, shape):
+                raise InputError(
+                    f"{name}: not a cyctrack track file: '{key}' is missing or malformed"
+                )
+            values[key] = arrays[key] if shape else arrays[key].item()
+        return cls(**values | {"size": tuple(values["size"].tolist())})
+
+    @property
+    def frame_rate(self) -> float:
+        """Mean frames per second; NaN without timestamps."""
+        span = self.times[-1] - self.times[0]
+        return float((len(self.times) - 1) / span) if span > 0 else float("nan")

@@ -1,0 +1,92 @@
+"""The one way in to every kind of video, for tracking and training alike."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyctrack.errors import InputError
+from cyctrack.io.container import VideoFile
+from cyctrack.io.source import Video
+from cyctrack.io.stacks import (
+    TIFF_SUFFIXES,
+    UNREADABLE,
+    ArrayVideo,
+    ImageFolder,
+    TiffStack,
+    is_image,
+)
+
+VideoLike = str | os.PathLike[str] | NDArray[Any] | Video
+
+VIDEO_SUFFIXES = set(
+    ".3gp .asf .avi .cine .dv .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mjpeg .mkv .mod .mov "
+    ".mp4 .mpeg .mpg .mts .mxf .npy .nut .ogv .qt .seq .ts .vob .webm .wmv .y4m".split()
+)
+"""What a search of a folder takes for video. A file that is named directly may be called anything."""
+
+
+def open_video(source: VideoLike, fps: float | None = None) -> Video:
+    """Open a file, a folder of images or a (T, H, W, 3) uint8 array. `fps` sets its times."""
+    if fps is not None and not 0 < fps < math.inf:
+        raise InputError(f"fps must be a positive number, not {fps}")
+    if isinstance(source, Video):
+        video = source
+    elif isinstance(source, str | os.PathLike):
+        video = _open_path(Path(source))
+    else:
+        video = ArrayVideo(np.asarray(source))
+    video.fps = fps or video.fps
+    return video
+
+
+def _open_path(path: Path) -> Video:
+    if path.is_dir():
+        return ImageFolder(str(path), [file for file in path.iterdir() if is_image(file.name)])
+    if not path.is_file():
+        raise InputError(f"{path}: no such file or folder")
+    try:
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            return TiffStack(path)
+        if path.suffix.lower() == ".npy":
+            return ArrayVideo(np.lib.format.open_memmap(path, mode="r"), str(path))
+    except InputError:
+        raise
+    except UNREADABLE as error:
+        raise InputError(f"{path}: cannot be read as video ({error})") from None
+    return VideoFile(path)
+
+
+def _is_stack(path: Path) -> bool:
+    try:
+        return TiffStack(path).length > 1
+    except UNREADABLE:
+        return True  # so that whoever opens it names the fault
+
+
+def find_videos(root: Path) -> list[Path]:
+    """Every video under `root`, in a fixed order. A folder of images counts as one video."""
+    if root.is_file():
+        return [root]
+    if not root.is_dir():
+        raise InputError(f"{root}: no such file or folder")
+    found, visited = [], set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        names = [] if real in visited else sorted(names)  # noqa: PLW2901
+        folders[:] = [] if real in visited else sorted(n for n in folders if not n.startswith("."))
+        visited.add(real)
+        paths = [Path(folder, name) for name in names if not name.startswith(".")]
+        videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
+        images = [path for path in paths if is_image(path.name)]
+        tiffs = [path for path in images if path.suffix.lower() in TIFF_SUFFIXES]
+        if tiffs and _is_stack(tiffs[0]):
+            videos += tiffs
+        # Pictures beside videos are their thumbnails, not frames.
+        found += videos or ([Path(folder)] if len(images) > 1 else [])
+    if not found:
+        raise InputError(f"{root}: no videos found in this folder or below it")
+    return found

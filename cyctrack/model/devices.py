@@ -1,0 +1,46 @@
+"""Choosing a device and its arithmetic."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from cyctrack.errors import InputError
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or else CUDA, an Apple GPU or the CPU, whichever is present first."""
+    present = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name is None:
+        name = next(kind for kind, available in present.items() if available)
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise InputError(f"unknown device '{name}': use cpu, cuda, cuda:N or mps") from None
+    if not present.get(device.type):
+        raise InputError(f"device '{name}' is not available to this install of torch")
+    if device.type == "cuda":
+        index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+        if index >= torch.cuda.device_count():
+            raise InputError(f"device 'cuda:{index}' does not exist on this machine")
+        return torch.device("cuda", index)
+    return device
+
+
+def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
+    """Autocast to bfloat16 where the hardware has it; emulating it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
+
+
+@contextmanager
+def share_cores() -> Iterator[None]:
+    yield

@@ -1,0 +1,1 @@
+"""Following points, pixels and masks through frames."""

@@ -1,0 +1,1 @@
+"""Training without labels: walks that must come home, along real or known legs."""

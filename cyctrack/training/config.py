@@ -1,0 +1,135 @@
+"""Training settings and their YAML form. docs/training.md lists them for users."""
+
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+
+from cyctrack.errors import InputError, describe_invalid
+from cyctrack.model.config import ModelConfig, Settings
+
+
+class DataConfig(Settings):
+    """How footage is read."""
+
+    frame_size: int = Field(256, ge=128, le=1024)
+    """Clips are cut to squares of this side, the scale at which the tracker works."""
+    clip_length: int = Field(32, ge=2, le=256)
+    """Frames read from a video at a time."""
+    pool: int = Field(64, ge=1, le=4096)
+    """Clips in memory at once: 400 MB by default, whatever the size of the corpus."""
+    refresh_every: PositiveFloat = 3
+    """Steps between replacing one clip of the pool."""
+
+
+class SceneConfig(Settings):
+    """Known warps with pasted occluders."""
+
+    batch: int = Field(4, ge=0, le=1024)
+    """Scenes per step, of three views each. 0 switches known warps off."""
+    points: int = Field(48, ge=1, le=4096)
+    """Points that the point head follows between each pair of views."""
+    sprites: int = Field(5, ge=0, le=16)
+    """Foreground layers, which move on their own and cover the rest. 0 pastes no occluders."""
+    sprite_radius: tuple[PositiveFloat, PositiveFloat] = (5, 55)
+    """Pixels: from a speck to a body that fills half the view."""
+    max_shift: PositiveFloat = 24
+    """Pixels that the camera moves between views, at most."""
+    max_deformation: float = Field(0.28, ge=0, le=0.6)
+    """Spread of the turn (radians) and of the log zoom in the far view, at most."""
+    max_bend: float = Field(2.0, ge=0, le=2.5)
+    """Pixels of elastic bend, at most. More would fold the image."""
+    still_camera: float = Field(0.15, ge=0, le=1)
+    """Share of scenes whose background does not move at all."""
+    lighting: float = Field(1.0, ge=0, le=2)
+    """Strength of changes in exposure, tint and shadow."""
+
+
+class CycleConfig(Settings):
+    """The paper's losses on real frames. A weight of 0 switches its term off."""
+
+    every: PositiveInt = 4
+    """They are applied on one step in this many."""
+    batch: int = Field(1, ge=1, le=256)
+    """Stretches of real video on those steps."""
+    pair: NonNegativeFloat = 0.2
+    """Weight of the cycle 0 → 1 → 0."""
+    higher_order: NonNegativeFloat = 0.2
+    """Weight of the cycles 0 → … → hops → … → 0 and 0 → … → hops → 0."""
+    hops: int = Field(2, ge=2, le=32)
+    max_gap: PositiveInt = 3
+    """A hop spans up to this many frames."""
+    census: NonNegativeFloat = 0.5
+    smoothness: NonNegativeFloat = 0.5
+    visibility: NonNegativeFloat = 0.1
+    """Weight of teaching the visibility mask from cycle closure. At 0 nothing is masked."""
+    changed_view: bool = True
+    """Come home to a warped, relit copy of the first frame, so that standing still fails."""
+    penalty: Literal["robust", "squared"] = "robust"
+
+
+class LongCycleConfig(Settings):
+    """Long real cycles: tracks that come home teach the direct jump between their ends."""
+
+    batch: int = Field(2, ge=0, le=1024)
+    """Scenes per step that are built on such tracks. 0 switches long cycles off."""
+    hops: int = Field(15, ge=2, le=255)
+    """Frames out, and as many back."""
+    points: int = Field(192, ge=8, le=4096)
+    """Points sent on each walk."""
+    tolerance: PositiveFloat = 1.5
+    """Pixels by which the way back may stray from the way out."""
+    walk_every: PositiveInt = 12
+    """Steps between new walks; one costs about as much as two steps."""
+    memory: PositiveInt = 48
+    """Walks kept to draw from."""
+
+
+class TrainConfig(Settings):
+    """Everything that decides a run. The defaults adapt trained weights to new footage."""
+
+    format_version: Literal[1] = 1
+    seed: int = Field(0, ge=0, lt=2**32)
+    steps: PositiveInt | None = None
+    """Length of the schedule. If unset, `minutes` decides."""
+    minutes: PositiveFloat = 15
+    crop: int = Field(128, ge=32, le=512, multiple_of=16)
+    """Side in pixels of the views that the network trains on."""
+    learning_rate: PositiveFloat = 3e-4
+    weight_decay: NonNegativeFloat = 0.05
+    warmup_steps: int = Field(50, ge=0)
+    decay_share: float = Field(0.5, ge=0, le=1)
+    """The learning rate falls linearly to zero over this last part of the run."""
+    average_steps: PositiveInt = 200
+    """The saved weights, and the teacher of long cycles, average about this many steps."""
+    mixed_precision: bool = True
+    checkpoint_seconds: PositiveFloat = 60
+    checks: int = Field(5, ge=0, le=100)
+    """Times that the weights are judged without labels, to keep the best. 0 keeps the last."""
+    model: ModelConfig = ModelConfig()
+    """The architecture, when training from scratch."""
+    data: DataConfig = DataConfig()
+    scenes: SceneConfig = SceneConfig()
+    cycles: CycleConfig = CycleConfig()
+    long_cycles: LongCycleConfig = LongCycleConfig()
+
+
+SCRATCH_DEFAULTS = {"learning_rate": 3e-3, "checks": 0}
+"""What differs when there are no trained weights to protect."""
+
+
+def load_config(path: Path | None, scratch: bool = False, **overrides: object) -> TrainConfig:
+    """Read a YAML file of settings over the defaults, and `overrides` over that."""
+    where = f"{path}: " if path else ""
+    try:
+        values = (yaml.safe_load(path.read_bytes()) if path else None) or {}
+        if not isinstance(values, dict):
+            raise InputError(f"{where}expected lines of `key: value`")
+        return TrainConfig.model_validate(
+            (SCRATCH_DEFAULTS if scratch else {}) | values | overrides
+        )
+    except yaml.YAMLError as error:
+        raise InputError(f"{where}not valid YAML: {error}") from None
+    except ValidationError as error:
+        raise InputError(where + describe_invalid(error)) from None
