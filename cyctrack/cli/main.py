@@ -1,23 +1,40 @@
 """The `cyctrack` command."""
 
+import os
 import sys
+from typing import Annotated
 
 import typer
 
-from cyctrack.cli import train
+from cyctrack import __version__
+from cyctrack.cli import evaluate, export, flow, frame, segment, track, train
 from cyctrack.cli.terminal import complain
 from cyctrack.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(train.train)
+for command in (track.track, frame.frame, export.export, flow.flow, segment.segment, train.train):
+    app.command()(command)
+app.command("eval")(evaluate.evaluate)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"cyctrack {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _options() -> None:
-    """Follow any point through a video."""
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Follow any point through a video, with a model that learns from unlabeled footage."""
 
 
 def main() -> None:
+    # By default torch's idle threads spin for so long that one other busy process cripples them.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         app(prog_name="cyctrack")
     except (InputError, OSError) as error:

@@ -1,11 +1,63 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from cyctrack.cli.terminal import say
+from cyctrack.errors import InputError
+
+if TYPE_CHECKING:
+    from cyctrack.io.queries import Mark
+    from cyctrack.io.source import Box, Size
+    from cyctrack.model.network import Network
+
+Video = Annotated[Path, Argument(help="A video, a TIFF stack or a folder of images.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or mps. By default, a GPU if there is one.")
 ]
 Weights = Annotated[Path | None, Option(help="A weights file, in place of the shipped one.")]
+Preset = Annotated[str, Option(help="fast, default or best.")]
+Start = Annotated[int, Option(min=0, help="The first frame, counting from 0.")]
+End = Annotated[int | None, Option(min=0, help="The last frame.")]
+Fps = Annotated[
+    float | None, Option(help="Frame rate, for a source with no timestamps or wrong ones.")
+]
+Resolution = Annotated[int | None, Option(help="Short side of the frame that the model sees.")]
+Crop = Annotated[str | None, Option(metavar="X,Y,W,H", help="Look only at this region.")]
+Points = Annotated[Path | None, Option(help="CSV, Fiji, napari, DeepLabCut, labelme or CVAT file.")]
+Point = Annotated[
+    list[str] | None, Option(metavar="X,Y[,FRAME]", help="One point; may be repeated.")
+]
+
+
+def parse_crop(text: str | None) -> "Box | None":
+    if text is None:
+        return None
+    try:
+        left, top, width, height = map(int, text.split(","))
+    except ValueError:
+        raise InputError(f"--crop {text}: expected X,Y,WIDTH,HEIGHT in whole pixels") from None
+    return left, top, width, height
+
+
+def given_marks(
+    points: Path | None, point: list[str] | None, size: "Size", frame_given: bool
+) -> "list[Mark]":
+    from cyctrack.io.points import read_marks
+    from cyctrack.io.queries import mark_from_option
+
+    from_file = read_marks(points, size, frame_given) if points else []
+    return from_file + [mark_from_option(text) for text in point or []]
+
+
+def load_network(weights: Path | None, device: str | None) -> "Network":
+    """Load the weights, and say which they are."""
+    from cyctrack.model.devices import choose_device
+    from cyctrack.model.weights import fingerprint, load_weights
+
+    network = load_weights(weights, choose_device(device))
+    name = f"weights {weights}" if weights else "the shipped weights"
+    say(f"Using {name} ({fingerprint(network)[:8]}) on {network.device}")
+    return network

@@ -51,7 +51,7 @@ def train(
     budget = {} if minutes is None else {"minutes": minutes, "steps": None}
     settings, paths = load_config(config, from_scratch, **budget), find_videos(videos)
 
-    from cyctrack.model.devices import choose_device, share_cores
+    from cyctrack.model.devices import choose_device
     from cyctrack.training.loop import CHECKPOINT, Run, new_state
     from cyctrack.training.state import TrainState
 
@@ -74,8 +74,7 @@ def train(
         state = new_state(settings, weights, from_scratch, choose_device(device))
     if ranks.rank() == 0:
         say(f"Training on {len(paths)} videos with {state.network.device}, into {folder}")
-    with share_cores():
-        _follow(Run(state, paths, folder, warn), videos)
+    _follow(Run(state, paths, folder, warn), videos)
 
 
 def _follow(run: "Run", videos: Path) -> None:

@@ -16,10 +16,17 @@ from av.container import InputContainer
 from av.format import Flags as FormatFlags
 from av.stream import Disposition
 
-from cyctrack.errors import InputError
 from cyctrack.io.contrast import contrast_window
 from cyctrack.io.decoded import Converter, DecodedFrame, first_plane, is_deep_grey
-from cyctrack.io.source import DamagedVideoError, Frames, Pixels, Size, Video, check_size
+from cyctrack.io.source import (
+    DamagedVideoError,
+    Frames,
+    Pixels,
+    Size,
+    UnreadableVideoError,
+    Video,
+    check_size,
+)
 
 BUFFER_BYTES = 300 * 2**20
 BUFFER_FRAMES = 256
@@ -61,7 +68,7 @@ class VideoFile(Video):
             try:
                 first = next(self._decode(container, stream))
             except (StopIteration, av.FFmpegError):
-                raise InputError(f"{path}: none of its frames can be decoded") from None
+                raise UnreadableVideoError(f"{path}: none of its frames can be decoded") from None
             check_size(self.name, (first.width, first.height))
             window = None
             if is_deep_grey(first):
@@ -70,7 +77,7 @@ class VideoFile(Video):
             self.size = self._converter.size
             aspect = Fraction(stream.sample_aspect_ratio or 1)
             self.pixel_aspect = 1 / aspect if self._converter.orientation.transpose else aspect
-            self._timed = not container.format.flags & FormatFlags.no_timestamps.value
+            self.timed = not FormatFlags(container.format.flags) & FormatFlags.no_timestamps
             self._by_decode_time = container.format.name == "avi"  # it stores no other
             self._rate = float(stream.average_rate or stream.guessed_rate or 25)
             self._seconds = (container.duration or 0) / av.time_base
@@ -88,7 +95,9 @@ class VideoFile(Video):
                 metadata_errors="replace",
             )
         except av.FFmpegError as error:
-            raise InputError(f"{self.path}: cannot be read as video ({error.strerror})") from None
+            raise UnreadableVideoError(
+                f"{self.path}: cannot be read as video ({error.strerror})"
+            ) from None
         with container:
             streams = [
                 stream
@@ -96,7 +105,7 @@ class VideoFile(Video):
                 if stream.codec_context and not stream.disposition & Disposition.attached_pic
             ]
             if not streams or container.format.name == "tty":  # FFmpeg can "play" text files
-                raise InputError(f"{self.path}: has no video that can be decoded")
+                raise UnreadableVideoError(f"{self.path}: has no video that can be decoded")
             best = container.streams.best("video")
             stream = next((stream for stream in streams if stream is best), streams[0])
             stream.thread_type = "AUTO"
@@ -151,7 +160,7 @@ class VideoFile(Video):
                 self._keyframes.append(index)
 
     def _wrap(self, index: int, frame: av.VideoFrame) -> DecodedFrame:
-        time = self._time(index, self._times[index] if self._timed else math.nan)
+        time = self._time(index, self._times[index] if self.timed else math.nan)
         return DecodedFrame(index, time, frame, self._converter)
 
     def frames(self, start: int = 0, stop: int | None = None) -> Frames:

@@ -7,6 +7,7 @@ from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
 from cyctrack.io import tables, vfx
 from cyctrack.io.overlay import write_overlay
+from cyctrack.io.source import Video
 from cyctrack.io.tracks import TrackResult
 from cyctrack.io.video import VideoLike, open_video
 
@@ -27,6 +28,12 @@ def ending_of(path: Path, endings: tuple[str, ...] = ENDINGS) -> str:
         if f".{path.name.lower()}".endswith(ending):
             return ending
     raise InputError(f"{path}: unknown kind of output; end its name in {', '.join(endings)}")
+
+
+def check_exportable(path: Path, video: Video) -> None:
+    """Refuse now what `export` would refuse after the tracking."""
+    if ending_of(path) == ".txt" and not (video.timed or video.fps):
+        raise InputError(f"{path}: {vfx.NEEDS_RATE}")
 
 
 def export(

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from cyctrack.files import atomic_path
-from cyctrack.io.source import Pixels, Size
+from cyctrack.io.source import Pixels, Size, Video
 
 TIME_BASE = Fraction(1, 90_000)
 UNTIMED_RATE = 25
@@ -65,3 +66,35 @@ def movie_writer(
 
         yield write
         mux(None)
+
+
+@contextmanager
+def outward_movie_writer(
+    path: Path, video: Video
+) -> Iterator[Callable[[Pixels, float, bool], None]]:
+    """Yield `write(pixels, time, backward)`, for work that goes back from a frame and then on.
+
+    The backward frames arrive last first, so they wait on disk.
+    """
+    with (
+        movie_writer(path, video.size, video.pixel_aspect) as write_frame,
+        TemporaryFile(dir=path.parent) as spool,
+    ):
+        waiting: list[tuple[int, float]] = []
+
+        def flush() -> None:
+            while waiting:
+                offset, time = waiting.pop()
+                spool.seek(offset)
+                write_frame(np.load(spool), time)
+
+        def write(pixels: Pixels, time: float, backward: bool) -> None:
+            if backward:
+                waiting.append((spool.tell(), time))
+                np.save(spool, pixels)
+            else:
+                flush()
+                write_frame(pixels, time)
+
+        yield write
+        flush()

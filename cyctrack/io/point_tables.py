@@ -26,6 +26,7 @@ COLUMNS = {
         "slice",
     ],
     "id": ["id", "name", "label", r"(point|track|marker|object)( ?(id|name))?", "bodypart"],
+    "visible": ["visible", "occluded"],
 }
 """The headings of each column, best first."""
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -86,7 +87,7 @@ class Numbers:
         grouped = GROUPED.fullmatch(cell)
         if NUMBER.fullmatch(cell):
             if grouped and (
-                grouped[2] not in self.marks or "frame" in meaning and float(cell[-3:])
+                grouped[2] not in self.marks or ("frame" in meaning and float(cell[-3:]))
             ):
                 raise InputError(
                     f"{row.where}: {meaning} '{cell}' is ambiguous, since '{grouped[2]}' may mark "
@@ -109,9 +110,16 @@ def _is_header(row: Row) -> bool:
     return all(any(re.fullmatch(COLUMNS[axis][0], name) for name in headings) for axis in "xy")
 
 
+def _truth(row: Row, column: int) -> bool:
+    cell = re.sub(r"[.,]0*$", "", row.cell(column).casefold())
+    if cell not in ("1", "true", "yes", "0", "false", "no"):
+        raise InputError(f"{row.where}: expected 1 or 0 for visibility, not '{row.cell(column)}'")
+    return cell in ("1", "true", "yes")
+
+
 def _with_header(header: Row, rows: list[Row], delimiter: str) -> Iterator[Mark]:
     headings = [_heading(cell) for cell in header.cells]
-    x, y, frame, name = (_column(header, kind) for kind in COLUMNS)
+    x, y, frame, name, seen = (_column(header, kind) for kind in COLUMNS)
     shift, first_frame = 0.0, 0
     if axes := [
         index for index, heading in enumerate(headings) if re.fullmatch(r"axis \d", heading)
@@ -136,9 +144,10 @@ def _with_header(header: Row, rows: list[Row], delimiter: str) -> Iterator[Mark]
                 f"{row.where}: has {len(row.cells)} cells but the header has {len(header.cells)}; "
                 "decimal commas need quotes, or semicolons between the columns"
             )
-        xy = number(row, x, "x") + shift, number(row, y, "y") + shift
+        visible = seen is None or _truth(row, seen) == (headings[seen] == "visible")
+        xy = (number(row, x, "x") + shift, number(row, y, "y") + shift) if visible else (0, 0)
         index = None if frame is None else number(row, frame, "frame") - first_frame
-        yield Mark(row.where, *xy, index, from_cell(row.cell(name)) or None)
+        yield Mark(row.where, xy[0], xy[1], index, from_cell(row.cell(name)) or None, visible)
 
 
 def _deeplabcut(header: Row, rows: list[Row], delimiter: str) -> Iterator[Mark]:

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
-from cyctrack.io.source import Box, Size
+from cyctrack.io.source import Box, DamagedVideoError, Size, Video, check_crop
 
 MAX_POINTS = 100_000
+MAX_SAMPLES = 200_000_000
+"""Points times frames: 100 points for 18 hours at 30 frames/s, in 2.6 GB."""
 MAX_NAME_LENGTH = 200
 MAX_FRAME = 2**24
 """Beyond this, six days at 30 frames/s, float32 no longer holds a frame number exactly."""
@@ -27,6 +29,8 @@ class Mark(NamedTuple):
     y: float
     frame: float | None = None
     name: str | None = None
+    visible: bool = True
+    """False for a label that says the point is hidden, which cannot start a track."""
 
 
 def check_point_count(points: int) -> None:
@@ -61,7 +65,7 @@ class Queries:
     @classmethod
     def from_marks(cls, marks: Iterable[Mark], default_frame: int = 0) -> Self:
         """Group marks by name. Unnamed ones are points of their own, numbered from 0."""
-        marks = list(marks)
+        marks = [mark for mark in marks if mark.visible]
         if not marks:
             raise InputError("there are no points to track")
         taken = {mark.name for mark in marks}
@@ -149,3 +153,30 @@ def grid_marks(side: int, box: Box, mask: NDArray[Any] | None = None) -> Iterato
     if not kept:
         raise InputError(f"no point of a {side}x{side} grid is inside the mask; try a finer grid")
     return (Mark("--grid", x, y) for x, y in kept)
+
+
+def check_samples(points: int, frames: int) -> None:
+    if points * frames > MAX_SAMPLES:
+        raise InputError(
+            f"{points:,} points over {frames:,} frames are past the limit of {MAX_SAMPLES:,} "
+            "points x frames; use fewer points, or --start and --end"
+        )
+
+
+def check_request(
+    video: Video, queries: Queries, start: int, end: int | None, crop: Box | None
+) -> None:
+    """Refuse what can be known to fail before any frame is tracked."""
+    queries.check_inside(video.size, check_crop(crop, video.size))
+    video.check_range(start, end)
+    for row in (int(queries.frame.argmin()), last := int(queries.frame.argmax())):
+        video.check_range(start, end, int(queries.frame[row]), f"{queries.where[row]}: ")
+    check_samples(len(queries.ids), video.expected_frames(start, end) or 0)
+    # A header that doubts the last mark is checked by decoding, which is far quicker than tracking.
+    if queries.frame[last] >= max((video.length or video.expected_length or 0) - 1, 1):
+        try:
+            video.frame(int(queries.frame[last]))
+        except DamagedVideoError:
+            pass  # tracking keeps what comes before the damage
+        except InputError as error:
+            raise InputError(f"{queries.where[last]}: {error}") from None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cyctrack.errors import InputError
+from cyctrack.io.tracks import TrackResult
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]
@@ -22,12 +23,18 @@ MAX_PIXELS = 8192 * 4320
 """Per frame: 8K, in either orientation."""
 
 
-class DamagedVideoError(InputError):
+class UnreadableVideoError(InputError):
+    """A file is not video that can be decoded."""
+
+
+class DamagedVideoError(UnreadableVideoError):
     """Decoding broke at `frame`; the frames before it were good."""
 
     def __init__(self, name: str, frame: int, cause: str) -> None:
         super().__init__(f"{name}: the video is damaged at frame {frame} ({cause})")
         self.frame = frame
+        self.result: TrackResult | None = None
+        """The tracks up to the damage, when `cyctrack.track` raises this."""
 
 
 def check_size(name: str, size: Size) -> None:
@@ -35,6 +42,22 @@ def check_size(name: str, size: Size) -> None:
         raise InputError(f"{name}: its frames are empty")
     if size[0] * size[1] > MAX_PIXELS:
         raise InputError(f"{name}: {size[0]}x{size[1]} frames are past the 8K limit (8192x4320)")
+
+
+def check_crop(crop: Box | None, size: Size) -> Box:
+    """The region to track in: `crop`, or the whole frame."""
+    left, top, width, height = box = crop or (0, 0, *size)
+    if not (0 <= left < left + width <= size[0] and 0 <= top < top + height <= size[1]):
+        raise InputError(
+            f"crop {left},{top},{width},{height} (left, top, width, height) "
+            f"is not inside the {size[0]}x{size[1]} frame"
+        )
+    return box
+
+
+def check_fps(fps: float | None) -> None:
+    if fps is not None and not 0 < fps < math.inf:
+        raise InputError(f"fps must be a positive number, not {fps}")
 
 
 def resize(pixels: Pixels, size: Size | None) -> Pixels:
@@ -90,6 +113,8 @@ class Video(ABC):
     length: int | None = None
     """The true number of frames, once it is known."""
     pixel_aspect = Fraction(1)
+    timed = False
+    """Whether the source has timestamps."""
     fps: float | None = None
     """If set, times come from this rate instead of from the source."""
 
@@ -107,6 +132,26 @@ class Video(ABC):
     @abstractmethod
     def excerpt(self, position: float, count: int, size: Size) -> list[Pixels]:
         """Up to `count` consecutive frames of `size`, from about `position` (0..1) in the video."""
+
+    def expected_frames(self, start: int, end: int | None) -> int | None:
+        """About how many frames lie from `start` to `end` inclusive, if anything says."""
+        stops = self.length or self.expected_length, None if end is None else end + 1
+        return min((max(stop - start, 1) for stop in stops if stop), default=None)
+
+    def check_range(
+        self, start: int, end: int | None, frame: int | None = None, where: str = ""
+    ) -> None:
+        """Refuse a range, or a `frame` in it, that is already known to be impossible."""
+        frame = start if frame is None else frame
+        if start < 0 or (end is not None and end < start):
+            raise InputError(f"frames {start} to {end} are not a range: need 0 <= start <= end")
+        if frame < start or (end is not None and frame > end):
+            last = "the end" if end is None else end
+            raise InputError(
+                f"{where}frame {frame} is outside the chosen frames, {start} to {last}"
+            )
+        if self.length is not None and frame >= self.length:
+            raise InputError(f"{where}{self.past_the_end(frame)}")
 
     def past_the_end(self, index: int) -> InputError:
         return InputError(

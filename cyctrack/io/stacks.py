@@ -54,6 +54,7 @@ class Stack(Video):
         first = self._checked(0)
         self.size, self.dtype = (first.shape[1], first.shape[0]), first.dtype
         check_size(name, self.size)
+        self.timed = not math.isnan(self.interval)
         self.window: Window | None = None
         if first.dtype != np.uint8:
             self.window = contrast_window(self._samples())

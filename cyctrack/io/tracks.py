@@ -57,7 +57,7 @@ class TrackResult:
         """Write an NPZ that loads without pickle, with `extra` arrays beside the result's."""
         arrays = {item.name: getattr(self, item.name) for item in fields(self)}
         with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
-            np.savez(file, **arrays, **(extra or {}))
+            np.savez(file, allow_pickle=False, **arrays, **(extra or {}))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -89,7 +89,8 @@ class TrackResult:
                     f"{name}: not a cyctrack track file: '{key}' is missing or malformed"
                 )
             values[key] = arrays[key] if shape else arrays[key].item()
-        return cls(**values | {"size": tuple(values["size"].tolist())})
+        values["size"] = tuple(values["size"].tolist())
+        return cls(**values)
 
     @property
     def frame_rate(self) -> float:

@@ -12,6 +12,7 @@ from cyctrack.errors import InputError
 from cyctrack.io.text import printable
 from cyctrack.io.tracks import TrackResult
 
+NEEDS_RATE = "After Effects keyframes need a frame rate, and the source has none: give --fps"
 NUKE_COLUMNS = [
     ("5 1 20", "enable"),
     ("3 1 75", "name"),
@@ -48,6 +49,11 @@ def add(name, first_frame, markers):
 """
 
 
+def _positions(result: TrackResult) -> NDArray[np.float32]:
+    """These tools have no NaN, so frames that a stopped run never reached hold the query."""
+    return np.where(np.isnan(result.tracks), result.queries[:, None, 1:], result.tracks)
+
+
 def nuke_script(result: TrackResult) -> Iterator[str]:
     """A Tracker4 node. Nuke counts a clip's frames from 1, and y upward."""
     first = int(result.frames[0]) + 1
@@ -61,9 +67,11 @@ def nuke_script(result: TrackResult) -> Iterator[str]:
         yield f" {{ {layout} {column} {'e' if column == 'enable' else column} 1 }}\n"
     yield "}\n{\n"
     zero = curve(np.zeros(1), "K ")
-    for point, name in enumerate(result.ids.tolist()):
+    for point, (name, track) in enumerate(
+        zip(result.ids.tolist(), _positions(result), strict=True)
+    ):
         quoted = re.sub(r'[\\"\[\]{}$]', r"\\\g<0>", printable(name))
-        x, y = result.tracks[point].T
+        x, y = track.T
         yield (
             f' {{ {curve(result.visible[point], "K ")} "{quoted}" {curve(x)} '
             f"{curve(result.size[1] - y)} {zero} {zero} 1 0 0 {curve(1 - result.confidence[point])} "
@@ -75,7 +83,7 @@ def nuke_script(result: TrackResult) -> Iterator[str]:
 def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
     """Motion-tracker keyframes to paste onto a layer. The format has no place for names."""
     if math.isnan(result.frame_rate) and len(result.frames) > 1:
-        raise InputError("After Effects keyframes need a frame rate: give --fps")
+        raise InputError(NEEDS_RATE)
     header = {
         "Units Per Second": np.nan_to_num(result.frame_rate, nan=1),
         "Source Width": result.size[0],
@@ -87,7 +95,7 @@ def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
     yield from (f"\t{key}\t{value:.5g}\n" for key, value in header.items())
     # Keys sit at their true times, so that footage of variable rate stays aligned.
     frames = np.nan_to_num(result.times * result.frame_rate, nan=result.frames[0]).round(2).tolist()
-    for point, track in enumerate(result.tracks, 1):
+    for point, track in enumerate(_positions(result), 1):
         for attribute in ("Feature Center", "Attach Point"):
             yield f"\nMotion Trackers\tTracker #1\tTrack Point #{point}\t{attribute}\n"
             yield "\tFrame\tX pixels\tY pixels\t\n"
@@ -99,7 +107,9 @@ def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
 def blender_script(result: TrackResult) -> Iterator[str]:
     """A script that adds the tracks to a movie clip, with hidden markers disabled."""
     yield BLENDER_SCRIPT
-    for point, name in enumerate(result.ids.tolist()):
-        x, y = (result.tracks[point] / np.array(result.size)).T
+    for point, (name, track) in enumerate(
+        zip(result.ids.tolist(), _positions(result), strict=True)
+    ):
+        x, y = (track / np.array(result.size)).T
         markers = np.column_stack([x, 1 - y, result.visible[point]]).round(7).tolist()
         yield f"add({name!a}, {int(result.frames[0]) + 1}, {markers})\n"

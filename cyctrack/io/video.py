@@ -1,6 +1,5 @@
 """The one way in to every kind of video, for tracking and training alike."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
 from cyctrack.io.container import VideoFile
-from cyctrack.io.source import Video
+from cyctrack.io.source import Video, check_fps
 from cyctrack.io.stacks import (
     TIFF_SUFFIXES,
     UNREADABLE,
@@ -22,17 +21,17 @@ from cyctrack.io.stacks import (
 
 VideoLike = str | os.PathLike[str] | NDArray[Any] | Video
 
-VIDEO_SUFFIXES = set(
-    ".3gp .asf .avi .cine .dv .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mjpeg .mkv .mod .mov "
-    ".mp4 .mpeg .mpg .mts .mxf .npy .nut .ogv .qt .seq .ts .vob .webm .wmv .y4m".split()
-)
-"""What a search of a folder takes for video. A file that is named directly may be called anything."""
+VIDEO_SUFFIXES = {
+    ".3gp", ".asf", ".avi", ".cine", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2t",
+    ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mod", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf",
+    ".npy", ".nut", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m",
+}  # fmt: skip
+"""What a search of a folder takes for video. A file named directly may be called anything."""
 
 
 def open_video(source: VideoLike, fps: float | None = None) -> Video:
     """Open a file, a folder of images or a (T, H, W, 3) uint8 array. `fps` sets its times."""
-    if fps is not None and not 0 < fps < math.inf:
-        raise InputError(f"fps must be a positive number, not {fps}")
+    check_fps(fps)
     if isinstance(source, Video):
         video = source
     elif isinstance(source, str | os.PathLike):
@@ -76,7 +75,7 @@ def find_videos(root: Path) -> list[Path]:
     found, visited = [], set()
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        names = [] if real in visited else sorted(names)  # noqa: PLW2901
+        names = [] if real in visited else sorted(names)
         folders[:] = [] if real in visited else sorted(n for n in folders if not n.startswith("."))
         visited.add(real)
         paths = [Path(folder, name) for name in names if not name.startswith(".")]

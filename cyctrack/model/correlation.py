@@ -135,7 +135,7 @@ class Pyramid:
         """
         rows, fraction = self._windows(xy, radius, len(STRIDES) - descriptors.shape[2])
         with torch.autocast(xy.device.type, enabled=False):
-            scores = _GatherDot.apply(  # type: ignore[no-untyped-call]
+            scores = _GatherDot.apply(
                 self.table.flatten(0, 1), rows.flatten(0, 2).flatten(1), descriptors.flatten(0, 2)
             )
         return _interpolate(scores.view(rows.shape), fraction).flatten(-2)

@@ -1,8 +1,6 @@
 """Choosing a device and its arithmetic."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -39,8 +37,3 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
-
-
-@contextmanager
-def share_cores() -> Iterator[None]:
-    yield

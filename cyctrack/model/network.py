@@ -38,7 +38,9 @@ class Network(nn.Module):
         pixels = torch.cat([grey, padded[:, ::2] - grey], dim=1)[..., :height, :width]
         return Encoded(Pyramid.pack(levels, size_of(padded)), context, pixels)
 
-    def flow(self, source: Encoded, target: Encoded, iterations: int) -> Flow:
+    def flow(
+        self, source: Encoded, target: Encoded, iterations: int, start: Tensor | None = None
+    ) -> Flow:
         """Flow, uncertainty and visibility of every pixel of `source` in `target`."""
-        estimates, state = self.dense_head(source, target, iterations)
+        estimates, state = self.dense_head(source, target, iterations, start)
         return self.dense_head.upsample(estimates[-1], state, source.size)

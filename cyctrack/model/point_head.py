@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cyctrack.model.alignment import patch_offsets, patch_gradients, translation_solver
+from cyctrack.model.alignment import patch_gradients, patch_offsets, translation_solver
 from cyctrack.model.config import DENSE_LEVEL, STRIDES, ModelConfig
 from cyctrack.model.correlation import SoftArgmax
 from cyctrack.model.frames import Encoded

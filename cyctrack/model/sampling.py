@@ -76,3 +76,17 @@ def to_grey(images: Tensor) -> Tensor:
     """(B, 3, H, W) RGB to (B, 1, H, W) luma, in the same units."""
     red, green, blue = images.split(1, dim=1)
     return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114).contiguous()
+
+
+def resize_field(field: Tensor, size: Size) -> Tensor:
+    """Scale a (B, C, H, W) field to `size`, averaging when it shrinks. Values are left alone."""
+    if size == size_of(field):
+        return field
+    shrinks = size[0] < field.shape[-1] and field.device.type != "mps"
+    return functional.interpolate(field, size[::-1], mode="bilinear", antialias=shrinks)
+
+
+def resize_flow(flow: Tensor, size: Size) -> Tensor:
+    """Scale (B, 2, H, W) flow to `size`, and into that size's pixels."""
+    scale = flow.new_tensor(size) / flow.new_tensor(size_of(flow))
+    return resize_field(flow, size) * scale[:, None, None]

@@ -1,5 +1,6 @@
 """Weight files: safetensors, with the architecture and the file's history in its metadata."""
 
+import hashlib
 import json
 from importlib import resources
 from pathlib import Path
@@ -57,6 +58,14 @@ def save_weights(network: Network, path: Path, history: list[dict[str, Any]]) ->
     """Store `network` in half precision. `history` has one entry per training run behind it."""
     tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
     write_tensors(path, tensors, "weights", model=network.config.model_dump(), history=history)
+
+
+def fingerprint(network: Network) -> str:
+    """A digest of the weights, for telling whether stored results came from them."""
+    digest = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def load_weights(path: str | Path | None = None, device: torch.device | None = None) -> Network:

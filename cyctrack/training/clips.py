@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from cyctrack.errors import InputError
+from cyctrack.io.source import resize
 from cyctrack.io.video import open_video
 from cyctrack.training.config import DataConfig
 
@@ -31,7 +31,7 @@ def longest_shot(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
     if len(frames) < 3:
         return frames
     thumbnails = np.stack(
-        [Image.fromarray(frame).resize((16, 16), Image.Resampling.BOX) for frame in frames]
+        [resize(frame, (16, 16)) for frame in frames]
     )
     change = np.abs(np.diff(thumbnails.astype(np.float32), axis=0)).mean((1, 2, 3))
     typical = np.sort(change)[(len(change) - 1) // 2]

@@ -76,9 +76,13 @@ class LongCycleConfig(Settings):
     """Scenes per step that are built on such tracks. 0 switches long cycles off."""
     hops: int = Field(15, ge=2, le=255)
     """Frames out, and as many back."""
-    points: int = Field(192, ge=8, le=4096)
+    max_gap: PositiveInt = 2
+    """A hop spans up to this many frames."""
+    sprites: int = Field(2, ge=0, le=16)
+    """Occluders pasted over the verified tracks."""
+    points: int = Field(128, ge=8, le=4096)
     """Points sent on each walk."""
-    tolerance: PositiveFloat = 1.5
+    tolerance: PositiveFloat = 2.0
     """Pixels by which the way back may stray from the way out."""
     walk_every: PositiveInt = 12
     """Steps between new walks; one costs about as much as two steps."""

@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
@@ -59,7 +59,7 @@ class Run:
         """Recent means of the loss terms."""
         self.writes = ranks.rank() == 0
 
-    def steps(self) -> Iterator[None]:
+    def steps(self) -> Generator[None, None, None]:
         """Train to the end of the schedule, yielding after each step. Closing it saves the run."""
         state, config, position = self.state, self.state.config, self.state.position
         device, clock = state.network.device, time.monotonic()

@@ -83,6 +83,12 @@ class Warp:
         matrix, anchor, origin, bend = (field[index] for field in fields)
         return type(self)(matrix, anchor, origin, bend, self.side)
 
+    def scaled(self, share: float) -> Self:
+        """A `share` of the way from the plain view of the source to this one."""
+        matrix = torch.eye(2, device=self.matrix.device).lerp(self.matrix, share)
+        anchor = self.origin.lerp(self.anchor, share)
+        return type(self)(matrix, anchor, self.origin, self.bend * share, self.side)
+
     def _bend_at(self, xy: Tensor) -> Tensor:
         bends = self.bend.flatten(0, -4)
         return sample(bends, xy.reshape(len(bends), -1, 2), (self.side,) * 2).mT.reshape(xy.shape)

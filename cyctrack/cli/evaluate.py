@@ -1,0 +1,114 @@
+"""`cyctrack eval`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from typer import Option
+
+from cyctrack import ranks
+from cyctrack.cli import options
+from cyctrack.cli.outputs import check_outputs, fresh_names
+from cyctrack.cli.terminal import progress_bar, say, warn
+from cyctrack.files import atomic_path
+from cyctrack.io.text import printable
+
+BENCHMARK_HELP = (
+    "Points: tapvid-davis, tapvid-kinetics, tapvid-rgb-stacking, robotap, synthetic, custom. "
+    "Masks: davis, youtube-vos."
+)
+TRACKER_HELP = "cyctrack; dense (its dense head, chained); or a baseline: raft, dino."
+COLUMNS = {
+    "average_jaccard": "AJ",
+    "average_pts_within_thresh": "position",
+    "occlusion_accuracy": "occlusion",
+    "j_and_f": "J&F",
+    "j": "J",
+    "f": "F",
+}
+
+
+def evaluate(
+    benchmark: Annotated[str, Option(help=BENCHMARK_HELP)],
+    data: Annotated[Path | None, Option(help="Its files; by default, in the cache folder.")] = None,
+    mode: Annotated[Literal["first", "strided"], Option(help="How points are queried.")] = "first",
+    tracker: Annotated[str, Option(help=TRACKER_HELP)] = "cyctrack",
+    native: Annotated[
+        bool, Option("--native", help="Track full-size frames, not 256x256.")
+    ] = False,
+    json_file: Annotated[Path | None, Option("--json", help="Also write the report here.")] = None,
+    videos: Annotated[
+        Path | None, Option(help="A folder for videos of prediction against truth.")
+    ] = None,
+    submission: Annotated[
+        Path | None, Option(help="The zip of masks whose labels are withheld.")
+    ] = None,
+    weights: options.Weights = None,
+    preset: options.Preset = "default",
+    device: options.Device = None,
+) -> None:
+    """Score point tracks or masks on a benchmark. An interrupted run resumes when repeated."""
+    check_outputs([path for path in (json_file, submission) if path], [data, weights])
+
+    from cyctrack.evaluation.benchmarks import locate
+    from cyctrack.evaluation.evaluate import Evaluation
+    from cyctrack.model.devices import choose_device
+
+    evaluation = Evaluation(
+        benchmark, choose_device(device), tracker, weights, preset, mode, native
+    )
+    if videos:
+        videos.mkdir(parents=True, exist_ok=True)
+    with progress_bar(benchmark, None) as update:
+
+        def downloading(done: int, total: int | None) -> None:
+            update(0, completed=done, total=total, note=f"downloading: {done >> 20} MB")
+
+        folder = ranks.gather(locate(benchmark, data, downloading) if ranks.rank() == 0 else None)[
+            0
+        ]
+    assert folder is not None
+    submission = submission or fresh_names(benchmark, [".submission.zip"])[0]
+    with progress_bar(benchmark, None) as update:
+        report = evaluation.run(
+            folder, submission, videos, lambda name: update(note=printable(name))
+        )
+    if ranks.rank() == 0:
+        if json_file:
+            with atomic_path(json_file) as temporary:
+                temporary.write_text(json.dumps(report, indent=1) + "\n")
+        _print(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    protocol, metrics = report["protocol"], report["metrics"]
+    output = Console(markup=False, highlight=False, emoji=False)
+    weights = f"{protocol['weights']} {protocol.get('weights_sha256', '')[:8]}".strip()
+    settings = [
+        f"{key} {protocol[key]}"
+        for key in ("mode", "resolution", "tracker", "preset")
+        if key in protocol
+    ]
+    output.print(
+        printable(f"{protocol['benchmark']}: {', '.join(settings)}, weights {weights}"),
+        soft_wrap=True,
+    )
+    if columns := [name for name in COLUMNS if name in metrics]:
+        table = Table("video", *(COLUMNS[name] for name in columns))
+        for row in report["videos"]:
+            table.add_row(
+                Text(printable(row["video"])),
+                *(f"{row[name]:.1f}" for name in columns if name in row),
+            )
+        table.add_section()
+        table.add_row("overall", *(f"{metrics[name]:.1f}" for name in columns), style="bold")
+        output.print(table)
+    output.print(f"{report['videos_scored']} videos scored, {report['videos_missing']} missing")
+    for row in report["skipped"]:
+        if row["skipped"] != "missing":
+            warn(f"{row['video']} was not scored: {row['skipped']}")
+    if report["submission"]:
+        say(f"Labels are withheld for some videos, so their masks are in {report['submission']}")

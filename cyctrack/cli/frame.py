@@ -1,0 +1,38 @@
+"""`cyctrack frame`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cyctrack.cli import options
+from cyctrack.cli.outputs import check_outputs, fresh_names, stem_of
+from cyctrack.cli.terminal import say
+
+
+def frame(
+    video: options.Video,
+    frame: Annotated[int, Option(min=0, help="Which frame, counting from 0.")] = 0,
+    points: options.Points = None,
+    point: options.Point = None,
+    crop: options.Crop = None,
+    out: Annotated[Path | None, Option(help="A .png, .jpg, .svg or .pdf file.")] = None,
+) -> None:
+    """Save a frame under a labelled pixel grid, to find or check coordinates."""
+    from cyctrack.io.exports import ending_of
+    from cyctrack.io.figures import write_gridded_frame
+    from cyctrack.io.queries import Queries
+    from cyctrack.io.source import check_crop
+    from cyctrack.io.video import open_video
+
+    source = open_video(video)
+    out = out or fresh_names(stem_of(video), [f".frame{frame}.png"])[0]
+    ending_of(out, (".png", ".jpg", ".jpeg", ".svg", ".pdf"))
+    check_outputs([out], [video, points])
+    marks = options.given_marks(points, point, source.size, frame_given=True)
+    queries = Queries.from_marks(marks, frame) if marks else None
+    if queries:
+        queries.check_inside(source.size)
+    box = check_crop(options.parse_crop(crop), source.size)
+    write_gridded_frame(source.frame(frame), box, queries, out)
+    say(f"Wrote {out}")

@@ -1,0 +1,109 @@
+"""`cyctrack track`."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cyctrack import ranks
+from cyctrack.cli import options
+from cyctrack.cli.outputs import check_outputs, fresh_names, stem_of
+from cyctrack.cli.terminal import complain, say
+from cyctrack.errors import InputError
+
+DEFAULT_OUTPUTS = (".tracks.npz", ".tracks.csv", ".overlay.mp4")
+OUT_HELP = (
+    "What to write, by extension: .csv .wide.csv .dlc.csv .npz .mp4 .nk .txt (After Effects) "
+    ".py (Blender) .png (plot). May be repeated. {name} stands for the video's name."
+)
+
+
+def track(
+    videos: Annotated[list[Path], Argument(help="Videos, TIFF stacks or folders of images.")],
+    points: options.Points = None,
+    point: options.Point = None,
+    grid: Annotated[int | None, Option(min=1, help="Track an N x N grid of points.")] = None,
+    mask: Annotated[Path | None, Option(help="Keep only the grid points inside this PNG.")] = None,
+    frame: Annotated[int | None, Option(min=0, help="The frame of points that state none.")] = None,
+    out: Annotated[list[Path] | None, Option(help=OUT_HELP)] = None,
+    start: options.Start = 0,
+    end: options.End = None,
+    crop: options.Crop = None,
+    resolution: options.Resolution = None,
+    preset: options.Preset = "default",
+    fps: options.Fps = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
+    weights: options.Weights = None,
+    device: options.Device = None,
+) -> None:
+    """Follow points through videos, forward and backward."""
+    from cyctrack.cli.tracking_run import Partial, run_and_write
+    from cyctrack.io.exports import check_exportable, ending_of
+    from cyctrack.io.masks import read_mask
+    from cyctrack.io.queries import Queries, check_request, grid_marks
+    from cyctrack.io.source import check_crop
+    from cyctrack.io.video import open_video
+    from cyctrack.tracking.presets import get_preset
+
+    if mask and not grid:
+        raise InputError("--mask chooses among grid points, so it needs --grid N")
+    if not (points or point or grid):
+        raise InputError("say what to track with --points FILE, --point X,Y or --grid N")
+    settings, box = get_preset(preset), options.parse_crop(crop)
+    plans = ranks.gather(_plan_outputs(videos, out))[0]
+    named = [path for outputs in plans for path in outputs]
+    for path in named:
+        ending_of(path)
+    check_outputs(named, [*videos, points, mask, weights])
+    network = cache(lambda: options.load_network(weights, device))
+
+    def track_one(path: Path, outputs: list[Path]) -> None:
+        video = open_video(path, fps)
+        marks = options.given_marks(points, point, video.size, frame is not None)
+        if grid:
+            labels = read_mask(mask, video.size).labels if mask else None
+            marks += grid_marks(grid, check_crop(box, video.size), labels)
+        queries = Queries.from_marks(marks, start if frame is None else frame)
+        check_request(video, queries, start, end, box)
+        for output in outputs:
+            check_exportable(output, video)
+
+        from cyctrack.tracking.job import TrackingJob
+        from cyctrack.tracking.observer import Observer
+
+        observer = Observer(network(), settings, video.size, resolution, box)
+        job = TrackingJob(video, queries, observer, start, end)
+        partial = Partial(job, stem_of(path), outputs[0].parent)
+        if resume and not partial.resume():
+            done = outputs if out else [Path(stem_of(path) + end) for end in DEFAULT_OUTPUTS]
+            if len(videos) > 1 and all(output.exists() for output in done):
+                return say(f"{path}: is done already")
+            say(f"{path}: there is no interrupted run to resume, so starting from the beginning")
+        run_and_write(job, partial, outputs)
+
+    failures = 0
+    for path, outputs in ranks.share(list(zip(videos, plans, strict=True))):
+        try:
+            track_one(path, outputs)
+        except (InputError, OSError) as error:
+            complain(error)
+            failures += 1
+    # torchrun ends every rank when one exits with an error, so they leave together.
+    if failures := sum(ranks.gather(failures)):
+        if len(videos) > 1 and ranks.rank() == 0:
+            say(f"{failures} of {len(videos)} videos failed")
+        raise typer.Exit(1)
+
+
+def _plan_outputs(videos: list[Path], out: list[Path] | None) -> list[list[Path]]:
+    if out and len(videos) > 1 and not all("{name}" in str(path) for path in out):
+        raise InputError("with several videos, put {name} in each --out, as in --out '{name}.csv'")
+    plans: list[list[Path]] = []
+    taken: set[Path] = set()
+    for stem in map(stem_of, videos):
+        named = [Path(str(path).replace("{name}", stem)) for path in out or []]
+        plans.append(named or fresh_names(stem, DEFAULT_OUTPUTS, taken))
+        taken.update(plans[-1])
+    return plans

@@ -1,0 +1,1 @@
+"""Benchmarks: their data, their metrics, the baselines and the reports."""

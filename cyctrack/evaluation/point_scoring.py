@@ -1,0 +1,92 @@
+"""Scoring a point tracker on one labelled video."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from cyctrack.evaluation.baselines import PointTracker
+from cyctrack.evaluation.journal import Journal, Row
+from cyctrack.evaluation.point_data import Labelled
+from cyctrack.evaluation.point_metrics import Mode, make_queries, point_metrics
+from cyctrack.io.drawing import Painter
+from cyctrack.io.movie import movie_writer
+from cyctrack.io.source import Pixels, resize
+
+SIDE = 256
+"""TAP-Vid's frame size, and the pixels in which its thresholds are always counted."""
+COMPARISON_SIDE = 512
+
+
+def score_points(
+    video: Labelled,
+    tracker: PointTracker,
+    mode: Mode,
+    native: bool,
+    journal: Journal,
+    comparison: Path | None = None,
+) -> Row:
+    """The video's metrics; empty if no visible label is scored. `native` skips the resize."""
+    rows, starts, scored = make_queries(video.visible, mode)
+    truth, truly_visible = video.points[rows], video.visible[rows]
+    if video.known is not None:
+        scored &= video.known[rows]
+    if not (scored & truly_visible).any():
+        return {}
+    frames = np.stack(
+        [
+            frame
+            if native
+            else np.asarray(Image.fromarray(frame).resize((SIDE, SIDE), Image.Resampling.LANCZOS))
+            for frame in video.frames
+        ]
+    )
+    size = np.array(frames.shape[2:0:-1])
+
+    def compute() -> Row:
+        # A label may lie a fraction of a pixel outside the frame.
+        xy = truth[np.arange(len(rows)), starts].clip(0, 1) * size
+        tracks, visible = tracker(frames, np.column_stack([starts, xy]))
+        if comparison:
+            once = np.unique(rows, return_index=True)[1]
+            _write_comparison(
+                comparison,
+                frames,
+                tracks[once] / size,
+                visible[once],
+                truth[once],
+                truly_visible[once],
+            )
+        metrics = point_metrics(
+            truth * SIDE, truly_visible, tracks * (SIDE / size), visible, scored
+        )
+        return {"queries": len(rows), **metrics}
+
+    return journal.row(
+        [frames, truth, truly_visible, scored], compute, not comparison or comparison.exists()
+    )
+
+
+def _write_comparison(
+    path: Path,
+    frames: Pixels,
+    tracks: NDArray[Any],
+    visible: NDArray[np.bool_],
+    truth: NDArray[Any],
+    truly_visible: NDArray[np.bool_],
+) -> None:
+    """Predictions as dots, each tied by a line to a white cross at the truth. Positions are 0..1."""
+    zoom = max(COMPARISON_SIDE / max(frames.shape[1:3]), 1)
+    size = round(frames.shape[2] * zoom), round(frames.shape[1] * zoom)
+    painter = Painter([""] * len(tracks), size)
+    with movie_writer(path, size) as write:
+        for time, frame in enumerate(frames):
+            image = Image.fromarray(resize(frame, size))
+            draw, now = ImageDraw.Draw(image), slice(time, time + 1)
+            for point in np.flatnonzero(truly_visible[:, time]):
+                x, y = (truth[point, time] * size).tolist()
+                draw.line([x, y, *(tracks[point, time] * size).tolist()], painter.colours[point])
+                draw.line([x - 6, y, x + 6, y, x, y, x, y - 6, x, y + 6], "white")
+            write(painter.paint(np.asarray(image), tracks[:, now] * size, visible[:, now]), np.nan)

@@ -1,0 +1,213 @@
+"""Flow and visibility for every pixel: between neighbouring frames, or from one frame to all."""
+
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cyctrack.errors import InputError
+from cyctrack.io.flow_files import FlowField
+from cyctrack.io.source import Frame, Frames, Size, Video
+from cyctrack.model.dense_head import STRIDE
+from cyctrack.model.devices import mixed_precision
+from cyctrack.model.frames import Encoded
+from cyctrack.model.network import Network
+from cyctrack.model.sampling import (
+    follow,
+    inside,
+    length,
+    pixel_centres,
+    resize_field,
+    resize_flow,
+    sample,
+    size_of,
+    to_grey,
+)
+from cyctrack.tracking.observer import as_tensor, encode
+from cyctrack.tracking.presets import Preset
+from cyctrack.tracking.variational import refine_flow
+from cyctrack.tracking.workers import Workers, workers_for
+
+CLOSES_WITHIN = 1.5
+CLOSES_SHARE = 0.05
+"""A round trip closes if it misses by under so many working pixels, plus this share of its length."""
+LARGE_FRAME = 2**20
+"""Pixels. Larger frames get a single round of refinement at their own size, to save time."""
+PIXELS_IN_FLIGHT = 2**23
+"""Workers are limited so that, together, they hold about this many source pixels."""
+
+
+class Link(NamedTuple):
+    """How one frame maps onto another."""
+
+    flow: Tensor
+    """(1, 2, H, W) pixels."""
+    visible: Tensor
+    """(1, 1, H, W) in 0..1."""
+
+
+def round_trip_closes(there: Tensor, back: Tensor) -> Tensor:
+    """(1, 1, H, W): whether each pixel of the (1, 2, H, W) flow `there` comes home by `back`."""
+    start = pixel_centres(size_of(there), there.device)[None]
+    _, away, home = follow(start, [there, back])
+    closes = length(home - start) < CLOSES_WITHIN + CLOSES_SHARE * length(away - start)
+    return (closes & inside(away, size_of(back)))[:, None]
+
+
+def compose(first: Link, second: Link) -> Link:
+    """Go by `first`, then by `second`."""
+    xy = pixel_centres(size_of(first.flow), first.flow.device) + first.flow.movedim(1, -1)
+    flow, visible = sample(torch.cat(second, dim=1), xy).split([2, 1], dim=1)
+    return Link(first.flow + flow, first.visible.minimum(visible))
+
+
+def link_both_ways(
+    network: Network,
+    a: Encoded,
+    b: Encoded,
+    iterations: int,
+    guesses: tuple[Link, Link] | None = None,
+    *,
+    learned_mask: bool = True,
+) -> tuple[Link, Link]:
+    """From `a` to `b` and back. A pixel is visible if the network says so and its cycle closes."""
+    flows = []
+    for way, (source, target) in enumerate(((a, b), (b, a))):
+        start = None
+        if guesses:
+            cells = pixel_centres(size_of(source.context), network.device, STRIDE)
+            start = sample(guesses[way].flow, cells[None])
+        with mixed_precision(network.device):
+            flows.append(network.flow(source, target, iterations, start))
+    forward, backward = (
+        Link(
+            there.flow,
+            (there.logit.sigmoid() if learned_mask else 1.0)
+            * round_trip_closes(there.flow, back.flow),
+        )
+        for there, back in (flows, flows[::-1])
+    )
+    return forward, backward
+
+
+class _Seen(NamedTuple):
+    frame: Frame
+    encoded: Encoded
+
+
+class DenseFlow:
+    def __init__(
+        self, network: Network, preset: Preset, size: Size, resolution: int | None = None
+    ) -> None:
+        self.network, self.preset, self.size = network, preset, size
+        side = min(max(math.isqrt(size[0] * size[1]), preset.side), preset.dense_side)
+        self.working_size = replace(preset, side=side).working_size(size, resolution)
+
+    def fields(
+        self, video: Video, source: int | None, start: int, stop: int | None
+    ) -> Generator[FlowField, None, None]:
+        most = max(PIXELS_IN_FLIGHT // (self.size[0] * self.size[1]), 1)
+        count = 0
+        with workers_for(self.network.device, most) as workers:
+            if source is None:
+                passes = [self._consecutive(video.frames(start, stop), workers)]
+            else:
+                video.frame(source)
+                runs = video.frames_backward(start, source + 1), video.frames(source, stop)
+                passes = [self._from_first(frames, workers) for frames in runs]
+            for fields in passes:
+                for field in fields:
+                    count += 1
+                    yield field
+        if not count:
+            raise InputError(f"{video.name}: flow needs at least two frames")
+
+    def _look(self, frames: Frames, workers: Workers) -> Iterator[_Seen]:
+        def look(frame: Frame) -> _Seen:
+            return _Seen(frame, encode(self.network, frame.rgb(self.working_size)))
+
+        with closing(frames):
+            yield from workers.map(look, frames)
+
+    def _link(
+        self, a: _Seen, b: _Seen, guesses: tuple[Link, Link] | None = None
+    ) -> tuple[Link, Link]:
+        return link_both_ways(
+            self.network, a.encoded, b.encoded, self.preset.dense_iterations, guesses
+        )
+
+    def _polish(self, link: Link, a: _Seen, b: _Seen) -> Link:
+        """Refine a link on the working frames' pixels."""
+        greys, warps = (a.encoded.grey, b.encoded.grey), self.preset.variational_warps
+        return (
+            link._replace(flow=refine_flow(link.flow, *greys, link.visible, warps))
+            if warps
+            else link
+        )
+
+    def _field(self, link: Link, a: Frame, b: Frame) -> FlowField:
+        """Bring a link to the source's size, refining it on the way up, an octave at a time."""
+        flow, warps = link.flow, self.preset.variational_warps
+        octaves = math.ceil(math.log2(self.size[0] / self.working_size[0]))
+        if warps and octaves > 0:
+            greys = [to_grey(as_tensor(frame.rgb(), flow.device)) for frame in (a, b)]
+            for octave in reversed(range(octaves)):
+                size = self.size[0] >> octave, max(self.size[1] >> octave, 1)
+                source, target, trust = (
+                    resize_field(plane, size) for plane in (*greys, link.visible)
+                )
+                rounds = 1 if size[0] * size[1] > LARGE_FRAME else warps
+                flow = refine_flow(resize_flow(flow, size), source, target, trust, rounds)
+        vectors = resize_flow(flow, self.size)[0].movedim(0, -1)
+        visible = resize_field(link.visible, self.size)[0, 0] > 0.5
+        visible &= inside(pixel_centres(self.size, flow.device) + vectors, self.size)
+        return FlowField(
+            a.index, b.index, vectors.contiguous().cpu().numpy(), visible.cpu().numpy(), b.time
+        )
+
+    def _consecutive(self, frames: Frames, workers: Workers) -> Iterator[FlowField]:
+        def field(pair: tuple[_Seen, _Seen]) -> FlowField:
+            a, b = pair
+            return self._field(self._polish(self._link(a, b)[0], a, b), a.frame, b.frame)
+
+        return workers.map(field, pairwise(self._look(frames, workers)))
+
+    def _from_first(self, frames: Frames, workers: Workers) -> Iterator[FlowField]:
+        """Compose each hop onto the way so far, then try the direct jump from there.
+
+        Where the jump's cycle closes it wins: it has no drift, and finds pixels that were hidden.
+        """
+
+        def hop(pair: tuple[_Seen, _Seen]) -> tuple[_Seen, _Seen, Link, Link]:
+            a, b = pair
+            forward, backward = self._link(a, b)
+            return a, b, self._polish(forward, a, b), backward
+
+        def chained() -> Iterator[tuple[Link, Frame, Frame]]:
+            first = way = None
+            for a, b, forward, backward in workers.map(hop, pairwise(self._look(frames, workers))):
+                if first is None or way is None:
+                    first, way = a, (forward, backward)
+                else:
+                    way = compose(way[0], forward), compose(backward, way[1])
+                    there, back = map(
+                        _prefer, workers.submit(self._link, first, b, way).result(), way
+                    )
+                    way = there, back
+                yield way[0], first.frame, b.frame
+
+        return workers.map(lambda item: self._field(*item), chained())
+
+
+def _prefer(direct: Link, chained: Link) -> Link:
+    """The direct link where it is sure, unless the chain is intact and the two agree anyway."""
+    apart = length((direct.flow - chained.flow).movedim(1, -1))[:, None] > CLOSES_WITHIN / 2
+    sure = -functional.max_pool2d(-direct.visible, 3, 1, 1) > 0.9
+    wins = sure & (apart | (chained.visible < 0.5))
+    return Link(direct.flow.where(wins, chained.flow), direct.visible.where(sure, chained.visible))

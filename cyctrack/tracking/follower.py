@@ -1,0 +1,167 @@
+"""Following points from one encoded frame to the next, in the working frame's pixels.
+
+A point is matched from several remembered frames. Each match closes a cycle with the others, so
+those that agree are fused by inverse variance, and their agreement says whether it is visible.
+No point's result depends on any other point.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cyctrack.model.frames import Encoded
+from cyctrack.model.network import Network
+from cyctrack.model.point_head import Match
+from cyctrack.model.sampling import inside, length, sample
+from cyctrack.tracking.presets import Preset
+from cyctrack.tracking.rows import Rows
+
+QUERY, LATEST = 0, 1
+"""The first two of a point's K templates."""
+SAME_START = 2.0
+"""Pixels. Starts closer than this lead to the same match, so only one is tried."""
+
+
+class Motion(NamedTuple):
+    """The dense head's account of how the previous frame became this one."""
+
+    flow: Tensor
+    """(1, 2, h, w) pixels, on the previous frame's stride-8 cells."""
+    camera: Tensor
+    """(2,): its median."""
+
+
+@dataclass
+class Memory(Rows):
+    """All that is kept of N points. Its size does not depend on the video's length."""
+
+    templates: Tensor
+    """(N, K, D)."""
+    variances: Tensor
+    """(N, K) pixels²: how far each template may have drifted from the query."""
+    ages: Tensor
+    """(N, K) frames since each was renewed."""
+    xy: Tensor
+    """(N, 2)."""
+    velocity: Tensor
+    """(N, 2) pixels per frame, less the camera's."""
+    hidden_for: Tensor
+    """(N,) frames."""
+
+
+class Estimate(NamedTuple):
+    xy: Tensor
+    """(N, 2) pixels."""
+    confidence: Tensor
+    """(N,) in 0..1; the point counts as visible above one half."""
+    variance: Tensor
+    """(N,) pixels²."""
+
+
+class Follower:
+    def __init__(self, network: Network, preset: Preset) -> None:
+        self.network, self.head, self.preset = network, network.point_head, preset
+        self.periods = torch.tensor([torch.inf, *preset.refresh_periods], device=network.device)
+
+    def motion(self, previous: Encoded, frame: Encoded) -> Motion | None:
+        """Starts from zero flow, so the answer does not depend on where tracking began."""
+        if not self.preset.flow_iterations:
+            return None
+        flow = self.network.dense_head(previous, frame, self.preset.flow_iterations)[0][-1].flow
+        return Motion(flow.contiguous(), flow[0].flatten(1).median(-1).values)
+
+    def start(self, frame: Encoded, xy: Tensor) -> Memory:
+        """Remember the points at (N, 2) positions of a frame."""
+        templates = self.head.remember(frame, xy[None])[0, :, None].repeat(1, len(self.periods), 1)
+        zeros = xy.new_zeros(templates.shape[:2])
+        hidden_for = xy.new_zeros(len(xy), dtype=torch.long)
+        return Memory(templates, zeros, zeros.clone(), xy.clone(), torch.zeros_like(xy), hidden_for)
+
+    def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
+        return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
+
+    def _surprise(self, distance: Tensor, hidden_for: Tensor) -> Tensor:
+        return (distance / (hidden_for + self.preset.jump_scale)).log1p() * self.preset.jump_penalty
+
+    def _locate(self, memory: Memory, frame: Encoded, expected: Tensor, coasted: Tensor) -> Tensor:
+        """The best (N, 2) match from `expected`, or from a second start where one is of use."""
+        count, slots = memory.variances.shape
+        lost = memory.hidden_for.nonzero()[:, 0]
+        torn = (length(expected - coasted) > SAME_START).nonzero()[:, 0]
+        templates, starts = [memory.templates[:, LATEST]], [expected]
+        if len(torn):  # the dense head misses small, fast things
+            templates.append(memory.templates[torn, LATEST])
+            starts.append(coasted[torn])
+        if len(lost):  # search the whole frame, with each template in turn
+            templates.append(memory.templates[lost, (memory.hidden_for[lost] - 1) % slots])
+            starts.append(self.head.search(templates[-1][None], frame)[0][0])
+        joined, xy = torch.cat(templates), torch.cat(starts)
+        for _ in range(self.preset.locating_steps):
+            xy, log_error, logit = self._match(joined, frame, xy)
+        if len(xy) == count:
+            return xy
+        others = torch.cat([torn, lost])
+        owners = torch.cat([torch.arange(count, device=xy.device), others])
+        surprise = self._surprise(length(xy - expected[owners]), memory.hidden_for[owners])
+        merit = logit - log_error - surprise
+        better = (merit[count:] > merit[others])[:, None]
+        return xy[:count].index_put((others,), xy[count:].where(better, xy[others]))
+
+    def _fuse(self, memory: Memory, frame: Encoded, xy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Match every template from (N, 2) `xy`; return the position, its score and its variance."""
+        preset, (count, slots) = self.preset, memory.variances.shape
+        for _ in range(preset.fusing_steps):
+            match = self._match(
+                memory.templates.flatten(0, 1), frame, xy.repeat_interleave(slots, 0)
+            )
+            answers, logits = match.xy.view(count, slots, 2), match.logit.view(count, slots)
+            variances = (
+                memory.variances + (2 * match.log_error.view(count, slots).clamp(-4, 4)).exp()
+            )
+            chances = logits.sigmoid() + 1e-6
+            leader = (chances**3 / variances).argmax(1).view(-1, 1, 1).expand(-1, 1, 2)
+            agrees = length(answers - answers.gather(1, leader)) < preset.agreement
+            weights = agrees * chances / variances
+            weights = weights / weights.sum(1, keepdim=True)
+            xy = (weights[..., None] * answers).sum(1)
+        logits = logits.where(agrees, logits.clamp(max=-1))
+        score = torch.lerp(logits.amax(1), logits.mean(1), preset.consensus)
+        return xy, score, (weights * variances).sum(1)
+
+    def step(
+        self, memory: Memory, frame: Encoded, motion: Motion | None, previous: Encoded
+    ) -> Estimate:
+        """Move the points on to `frame`, updating `memory` in place."""
+        preset, was_visible = self.preset, memory.hidden_for == 0
+        carried = memory.xy if motion is None else memory.xy + motion.camera
+        expected = coasted = carried + memory.velocity
+        if motion is not None:  # under a hidden point, the flow is its occluder's
+            flow = sample(motion.flow, memory.xy[None], frame.pyramid.size)[0].T
+            expected = (memory.xy + flow).where(was_visible[:, None], coasted)
+
+        xy, score, variance = self._fuse(
+            memory, frame, self._locate(memory, frame, expected, coasted)
+        )
+        doubt = preset.refind_margin + self._surprise(length(xy - expected), memory.hidden_for)
+        score = score - doubt * ~was_visible - preset.drift_penalty * variance.log1p() + preset.bias
+        fresh = self.head.remember(frame, xy[None])[0]
+        if preset.return_penalty:
+            back = self._match(fresh, previous, memory.xy)
+            score = score - was_visible * preset.return_penalty * length(back.xy - memory.xy)
+        xy = xy.where((score > preset.follow_above)[:, None], coasted)
+        score = score.where(inside(xy, frame.size), -torch.inf)
+
+        visible = score > 0
+        moving = torch.lerp(memory.velocity, xy - carried, preset.velocity_gain)
+        slowing = memory.velocity * preset.coasting
+        memory.velocity[:] = moving.where((visible & was_visible)[:, None], slowing)
+        memory.xy[:] = xy
+        memory.hidden_for.add_(1).mul_(~visible)
+        renew = (memory.ages.add_(1) >= self.periods) & (score > preset.renew_above)[:, None]
+        points, slots = renew.nonzero().unbind(1)
+        memory.templates[points, slots] = fresh[points]
+        memory.variances[points, slots] = variance[points]
+        memory.ages.mul_(~renew)
+        return Estimate(xy, score.sigmoid(), variance)

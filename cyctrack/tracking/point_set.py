@@ -1,0 +1,103 @@
+"""The points that are being followed at one moment, in source pixels."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cyctrack.model.sampling import inside
+from cyctrack.tracking.follower import Memory
+from cyctrack.tracking.observer import Observation, Observer
+from cyctrack.tracking.subpixel import Anchors, refine, take_anchors
+
+CPU_GROUP = 400
+GPU_GROUP = 8192
+"""Points moved at a time: few enough for a CPU's cache, or enough to fill a GPU."""
+MIN_SPREAD = 0.35
+"""Working pixels by which the sub-pixel step may always doubt the network."""
+
+
+class Positions(NamedTuple):
+    """N points on one frame."""
+
+    xy: NDArray[np.float32]
+    """(N, 2) source pixels."""
+    visible: NDArray[np.bool_]
+    """(N,)."""
+    confidence: NDArray[np.float32]
+    """(N,) in 0..1."""
+
+
+class PointSet:
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+        self.keys = np.zeros(0, np.int64)
+        """(N,): the caller's number for each point."""
+        self.memory: Memory | None = None
+        self.anchors: Anchors | None = None
+
+    @torch.no_grad()
+    def add(self, seen: Observation, xy: NDArray[np.float32], keys: NDArray[np.int64]) -> None:
+        """Start following the (N, 2) positions of the frame just seen."""
+        positions = torch.tensor(xy, dtype=torch.float32)
+        memory = self.observer.follower.start(seen.encoded, self.observer.to_working(positions))
+        self.memory = self.memory + memory if self.memory else memory
+        if seen.luma is not None:
+            anchors = take_anchors(seen.luma, positions)
+            self.anchors = self.anchors + anchors if self.anchors else anchors
+        self.keys = np.concatenate([self.keys, keys])
+
+    def keep(self, chosen: NDArray[np.bool_]) -> None:
+        """Drop every point but the `chosen`."""
+        if not chosen.all():
+            self.keys, rows = self.keys[chosen], torch.from_numpy(chosen)
+            self.memory = self.memory[rows] if self.memory else None
+            self.anchors = self.anchors[rows] if self.anchors else None
+
+    @torch.no_grad()
+    def step(self, seen: Observation, run: Callable[..., Iterable[Tensor]] = map) -> Positions:
+        """Move every point on to the frame `seen`. `run` may be a parallel `map`."""
+        observer, memory, anchors = self.observer, self.memory, self.anchors
+
+        def move(rows: slice) -> Tensor:
+            assert memory is not None
+            estimate = observer.follower.step(
+                memory[rows], seen.encoded, seen.motion, seen.previous
+            )
+            xy, confidence = observer.to_source(estimate.xy), estimate.confidence.cpu()
+            if anchors is not None and seen.luma is not None:
+                spread = estimate.variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * observer.scale.max()
+                xy = refine(anchors[rows], seen.luma, xy, spread, confidence > 0.5)
+            return torch.column_stack([xy, confidence * inside(xy, observer.size)])
+
+        group = CPU_GROUP if observer.network.device.type == "cpu" else GPU_GROUP
+        groups = [slice(start, start + group) for start in range(0, len(self.keys), group)]
+        moved = (run if len(groups) > 1 else map)(move, groups)
+        values = torch.cat([torch.zeros(0, 3), *moved]).numpy()
+        return Positions(values[:, :2], values[:, 2] > 0.5, values[:, 2])
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        arrays = {"keys": self.keys}
+        for part, rows in (("memory", self.memory), ("anchors", self.anchors)):
+            arrays |= (
+                {f"{part}.{name}": v.cpu().numpy() for name, v in vars(rows).items()}
+                if rows
+                else {}
+            )
+        return arrays
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        def part(prefix: str, device: torch.device | None) -> dict[str, Tensor]:
+            names = [name for name in arrays if name.startswith(prefix)]
+            return {
+                name.removeprefix(prefix): torch.tensor(arrays[name], device=device)
+                for name in names
+            }
+
+        memory, anchors = part("memory.", self.observer.network.device), part("anchors.", None)
+        self.keys = arrays["keys"]
+        self.memory = Memory(**memory) if memory else None
+        self.anchors = Anchors(**anchors) if anchors else None

@@ -1,0 +1,93 @@
+"""The tracker's settings, and the three presets that trade its speed against accuracy."""
+
+import math
+from dataclasses import dataclass
+
+from cyctrack.errors import InputError
+from cyctrack.io.source import Size
+
+MAX_ENLARGEMENT = 2.0
+"""Enlarging a frame lets the network see finer detail, up to about this factor."""
+MAX_WORKING_PIXELS = 3840 * 2160
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Lengths are in pixels of the working frame, and scores are log odds."""
+
+    side: int
+    """The working frame has the area of a square of this side."""
+    flow_iterations: int = 2
+    """Of the dense head, whose flow says where to start looking. 0 leaves it out."""
+    locating_steps: int = 2
+    """Point-head steps with the latest template, from each start."""
+    fusing_steps: int = 1
+    """Point-head steps with every template, from the best start."""
+    refresh_periods: tuple[int, ...] = (1, 6)
+    """Frames between renewals of each template but the query's, which is never renewed."""
+    agreement: float = 3.0
+    """Templates whose answers lie further than this from the leading one are outvoted."""
+    consensus: float = 0.7
+    """How far a point's score leans from its best template's towards the mean of them all."""
+    renew_above: float = 0.5
+    """Below this score no template is renewed, so an occluder is not learned."""
+    follow_above: float = -1.0
+    """Below this score the match is ignored and the point coasts."""
+    refind_margin: float = 1.5
+    """Extra evidence that a hidden point needs: it gets many chances to meet a look-alike."""
+    jump_penalty: float = 0.3
+    """Score lost per e-fold of distance from where a point was expected."""
+    jump_scale: float = 4.0
+    """The distance from which that penalty bites. It grows by a pixel for each frame hidden."""
+    velocity_gain: float = 0.7
+    """Weight of the latest move in a point's velocity."""
+    coasting: float = 0.9
+    """Share of its velocity that a hidden point keeps each frame."""
+    dense_side: int = 640
+    """Like `side`, for dense flow of frames larger than that."""
+    dense_iterations: int = 6
+    variational_warps: int = 3
+    """Rounds of pixel-level refinement of dense flow at each scale. 0 leaves it out."""
+    drift_penalty: float = 0.0
+    return_penalty: float = 0.0
+    bias: float = 0.0
+
+    def working_size(self, size: Size, resolution: int | None = None) -> Size:
+        """The size, aspect kept, at which the network sees a frame. `resolution` is its short side."""
+        scale = min(self.side / math.sqrt(size[0] * size[1]), MAX_ENLARGEMENT)
+        if resolution is not None:
+            scale = resolution / min(size)
+            if resolution < 16 or size[0] * size[1] * scale**2 > MAX_WORKING_PIXELS:
+                raise InputError(
+                    f"resolution {resolution} is out of range: from 16 up to a 4K frame"
+                )
+        return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+
+
+PRESETS = {
+    "fast": Preset(
+        side=256,
+        flow_iterations=0,
+        locating_steps=1,
+        dense_side=384,
+        dense_iterations=3,
+        variational_warps=0,
+    ),
+    "default": Preset(side=384),
+    "best": Preset(
+        side=512,
+        flow_iterations=4,
+        fusing_steps=2,
+        refresh_periods=(1, 4, 12),
+        dense_side=900,
+        variational_warps=5,
+    ),
+}
+
+
+def get_preset(preset: str | Preset) -> Preset:
+    if isinstance(preset, Preset):
+        return preset
+    if preset not in PRESETS:
+        raise InputError(f"unknown preset '{preset}': choose from {', '.join(PRESETS)}")
+    return PRESETS[preset]

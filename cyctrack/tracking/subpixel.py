@@ -1,0 +1,126 @@
+"""The last step, on the source's own pixels: align each point's patch, allowing it to deform.
+
+A patch is kept for as long as it still fits, so error does not add up from frame to frame. The
+result may only adjust the network's estimate, never replace it. This runs on the CPU, where the
+full-resolution frame is, and converts nothing but small windows of it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+from cyctrack.io.source import Pixels
+from cyctrack.model.alignment import patch_gradients, patch_offsets
+from cyctrack.model.sampling import length, sample
+from cyctrack.tracking.rows import Rows
+
+PATCH = 15
+WINDOW = 28
+"""Source pixels read around a point: the patch, with room to move and grow."""
+SPREAD = 5.0
+"""Pixels: the Gaussian weighting of the patch."""
+ITERATIONS = 3
+DAMPING = torch.tensor([1e-6] * 2 + [3e-5] * 4)
+"""On the shift and on the four terms of deformation, in (grey level per pixel)²."""
+FITS_BELOW = 0.3
+RENEW_ABOVE = 0.1
+"""Shares of a patch's variance left unexplained. It is renewed before it stops fitting."""
+MAX_DEFORMATION = 0.3
+INDEPENDENT_PIXELS = 12.0
+"""Neighbouring residuals are correlated, so a patch is worth about this many measurements."""
+
+_BORDERED = patch_offsets(PATCH + 2)
+_OFFSETS = _BORDERED[1:-1, 1:-1].flatten(0, 1)
+_WEIGHTS = (-_OFFSETS.square().sum(-1) / (2 * SPREAD**2)).softmax(0)
+_BASIS = torch.cat([torch.ones(PATCH**2, 1), _OFFSETS], dim=1)
+
+
+@dataclass
+class Anchors(Rows):
+    """The full-resolution patches of N points."""
+
+    patch: Tensor
+    """(N, P) grey values, less their mean."""
+    solver: Tensor
+    """(N, 6, P): from residuals to a step in shift and deformation."""
+    covariance: Tensor
+    """(N, 2, 2) of the shift, per unit of residual variance."""
+    shape: Tensor
+    """(N, 2, 2): how the patch has deformed since it was taken."""
+    correction: Tensor
+    """(N, 2): what was last added to the network's estimate."""
+
+
+def _windows(luma: Pixels, xy: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, 1, WINDOW, WINDOW) grey values in 0..1 around (N, 2) positions, and their corners."""
+    if min(luma.shape) < WINDOW:
+        luma = np.pad(luma, [(0, max(WINDOW - side, 0)) for side in luma.shape], "edge")
+    last = np.array(luma.shape[::-1]) - WINDOW
+    corners = (xy.numpy().round() - WINDOW // 2).clip(0, last).astype(np.int64)
+    windows = sliding_window_view(luma, (WINDOW, WINDOW))[corners[:, 1], corners[:, 0]]
+    return torch.from_numpy(np.ascontiguousarray(windows))[:, None] / 255, torch.from_numpy(corners)
+
+
+def _mean(values: Tensor) -> Tensor:
+    return (values * _WEIGHTS).sum(-1, keepdim=True)
+
+
+def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
+    """The patches at (N, 2) positions, in source pixels, of an (H, W) frame."""
+    windows, corners = _windows(luma, xy)
+    bordered = sample(windows, (xy - corners)[:, None, None] + _BORDERED)[:, 0]
+    patch, gradients = bordered[:, 1:-1, 1:-1].flatten(1), patch_gradients(bordered)
+    basis = (_BASIS / torch.tensor([1, SPREAD, SPREAD])).T
+    jacobian = (basis[:, None] * gradients[:, None]).flatten(1, 2)
+    jacobian = jacobian - _mean(jacobian)
+    inverse = torch.linalg.inv((jacobian * _WEIGHTS) @ jacobian.mT + DAMPING.diag())
+    solver = inverse @ (jacobian * _WEIGHTS)
+    solver[:, 2:] /= SPREAD
+    identity = torch.eye(2).repeat(len(xy), 1, 1)
+    return Anchors(
+        patch - _mean(patch), solver, inverse[:, :2, :2].clone(), identity, torch.zeros_like(xy)
+    )
+
+
+def refine(anchors: Anchors, luma: Pixels, xy: Tensor, spread: Tensor, visible: Tensor) -> Tensor:
+    """Improve (N, 2) estimates whose errors are about (N,) `spread`, all in source pixels.
+
+    Updates the anchors of the `visible` points in place.
+    """
+    start = xy + anchors.correction
+    windows, corners = _windows(luma, start)
+    # Rows: the centre, then where a step in x and a step in y lead.
+    pose = torch.cat([(start - corners)[:, None], anchors.shape], dim=1)
+    energy = _mean(anchors.patch.square()) + 1e-6
+    for _ in range(ITERATIONS):
+        observed = sample(windows, _BASIS @ pose)[:, 0]
+        observed = observed - _mean(observed)
+        gain = (energy / (_mean(observed.square()) + 1e-6)).sqrt()
+        residual = anchors.patch - observed * gain
+        step = (residual[:, None] @ anchors.solver.mT).view(-1, 3, 2).clamp(-1.5, 1.5)
+        pose = pose + step @ pose[:, 1:]
+    noise = _mean(residual.square())
+    misfit, shape = (noise / energy)[:, 0], pose[:, 1:]
+    deformation = (shape - torch.eye(2)).abs().amax((1, 2))
+    shift = pose[:, 0] + corners - xy
+    fits = visible & (misfit < FITS_BELOW) & (length(shift) < 3 * spread)
+    fits &= deformation < 2 * MAX_DEFORMATION
+
+    # A Kalman update: along an edge, or on a plain patch, the network's estimate stands.
+    prior = spread.square().view(-1, 1, 1) * torch.eye(2)
+    measured = anchors.covariance * (noise[..., None] + 1e-5) / INDEPENDENT_PIXELS
+    correction = (prior @ torch.linalg.solve(prior + measured, shift[..., None]))[..., 0]
+    anchors.correction[:] = correction.where(fits[:, None], anchors.correction * 0.5)
+    anchors.shape[:] = shape.where(fits[:, None, None], anchors.shape)
+    refined = xy + anchors.correction
+    stale = (
+        visible & (~fits | (misfit > RENEW_ABOVE) | (deformation > MAX_DEFORMATION))
+    ).nonzero()[:, 0]
+    if len(stale):
+        fresh = take_anchors(luma, refined[stale])
+        fresh.correction = anchors.correction[stale]
+        anchors[stale] = fresh
+    return refined

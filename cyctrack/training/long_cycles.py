@@ -1,0 +1,141 @@
+"""Long real cycles. Tracks that come home after many hops teach the direct jump between their ends.
+
+Hop by hop, the tracker follows a point through turning, bending and changing light that it could
+not bridge in one jump, and that no warp imitates. A walk that returns along its own path is
+evidence that it was right, and no gradient has to pass through the hops.
+"""
+
+import random
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cyctrack.model.devices import mixed_precision
+from cyctrack.model.frames import Encoded
+from cyctrack.model.network import Network
+from cyctrack.model.sampling import length, sample, size_of, to_grey
+from cyctrack.tracking.follower import Follower
+from cyctrack.tracking.presets import PRESETS
+from cyctrack.training.config import LongCycleConfig
+from cyctrack.training.known_legs import Legs
+from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
+
+WALKER = replace(PRESETS["default"], flow_iterations=0, locating_steps=2)
+"""Hops are short, so the dense head would double the cost for little."""
+SURE = 0.6
+"""The confidence that a point needs on every frame of the way, both out and back."""
+MIN_TRACKS = 6
+PATCH_SPACING = 3
+
+
+class Walk(NamedTuple):
+    """N points followed through T real frames."""
+
+    frames: Tensor
+    """(T, 3, S, S) uint8."""
+    tracks: Tensor
+    """(T, N, 2) pixels."""
+    interest: Tensor
+    """(N,): how much each point's look changes on the way, and so how much it can teach."""
+
+
+def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple[Tensor, Tensor]:
+    """(T, N, 2) tracks and (T, N) confidence of (N, 2) positions on the first of `frames`."""
+    follower = Follower(network, WALKER)
+    memory = follower.start(frames[0], xy)
+    estimates = [follower.step(memory, frame, None, None) for frame in frames[1:]]
+    tracks = torch.stack([xy, *(estimate.xy for estimate in estimates)])
+    confidence = [torch.ones_like(xy[:, 0]), *(estimate.confidence for estimate in estimates)]
+    return tracks, torch.stack(confidence)
+
+
+def lively_points(frames: Tensor, count: int) -> Tensor:
+    """(count, 2) textured positions of the first of (T, 3, S, S) frames, mostly where they change."""
+    grey = to_grey(frames[:3] / 255)
+    change = functional.avg_pool2d((grey[1:] - grey[:1]).abs().mean(0, keepdim=True), 8)
+    xy = torch.rand(1, 16 * count, 2, device=frames.device) * frames.shape[-1]
+    odds = texture_at(frames[:1] / 255, xy) * (sample(change, xy, size_of(frames))[:, 0] + 2e-3)
+    return xy[0, odds[0].multinomial(count)]
+
+
+@torch.no_grad()
+def walk(network: Network, frames: Tensor, xy: Tensor, tolerance: float) -> Tensor:
+    """Follow (N, 2) points through (T, 3, S, S) uint8 frames, and then afresh from the end back.
+
+    Returns the (T, M, 2) tracks of those that came home along the way they went.
+    """
+    with mixed_precision(network.device):
+        encoded = [network.encode(frame[None] / 255) for frame in frames]
+    out, confidence = follow_through(network, encoded, xy)
+    out = out[:, confidence.amin(0) > SURE]
+    if not out.shape[1]:
+        return out
+    back, confidence = follow_through(network, encoded[::-1], out[-1])
+    return out[:, (confidence.amin(0) > SURE) & (length(back.flip(0) - out).amax(0) < tolerance)]
+
+
+def appearance_change(frames: Tensor, xy: Tensor) -> Tensor:
+    """(N,): how much the patches at (2, N, 2) positions of (2, 3, S, S) uint8 frames differ."""
+    steps = torch.arange(-2, 3, device=xy.device) * PATCH_SPACING
+    patches = sample(frames / 255, xy[:, :, None] + torch.cartesian_prod(steps, steps))
+    return (patches[0] - patches[1]).abs().mean((0, 2))
+
+
+class Jumps(NamedTuple):
+    """Verified tracks on the V frames that B scenes use as backgrounds."""
+
+    frames: Tensor
+    """(B, V, 3, S, S) uint8."""
+    xy: Tensor
+    """(B, V, N, 2) pixels."""
+    centres: Tensor
+    """(B, V, 2): the track that each scene looks at."""
+
+    def legs(self, scenes: Scenes, source: int, target: int) -> Legs:
+        """The legs between two views of scenes built on these frames."""
+        warps = scenes.warps[:, :, 0]
+        start, end = (warps[:, view].to_view(self.xy[:, view]) for view in (source, target))
+        unmoved = self.xy[:, source] - self.centres[:, source, None] + self.centres[:, target, None]
+        decoy = warps[:, target].to_view(unmoved)
+        weight = scenes.shows(source, start, 0).float()
+        return Legs(start, end, scenes.shows(target, end, 0), decoy, weight)
+
+
+class Walks:
+    """The latest walks, each drawn from in proportion to how much it has to teach."""
+
+    def __init__(self, config: LongCycleConfig, rng: random.Random) -> None:
+        self.config, self.rng = config, rng
+        self.walks: deque[Walk] = deque(maxlen=config.memory)
+
+    def explore(self, teacher: Network, frames: Tensor) -> None:
+        """Walk (T, 3, S, S) uint8 frames, and keep the tracks that come home."""
+        xy = lively_points(frames, self.config.points)
+        tracks = walk(teacher, frames, xy, self.config.tolerance)
+        if tracks.shape[1] >= MIN_TRACKS:
+            interest = appearance_change(frames[[0, -1]], tracks[[0, -1]]) + 1e-3
+            self.walks.append(Walk(frames, tracks, interest))
+
+    def draw(self, batch: int, points: int, side: int) -> Jumps:
+        """Jumps for `batch` scenes, each with `points` tracks that fit a view of `side`."""
+        odds = [float(walk.interest.sum()) for walk in self.walks]
+        parts = []
+        for frames, tracks, interest in self.rng.choices(self.walks, odds, k=batch):
+            last = len(frames) - 1
+            first = self.rng.randint(0, last // 4)
+            times = [0] * 3
+            times[MAIN], times[NEAR] = first, min(first + self.rng.randint(1, 3), last)
+            times[FAR] = self.rng.randint((first + last + 1) // 2, last)
+            times = self.rng.choice([times, [last - time for time in times]])
+            xy = tracks[times]
+            centre = xy[:, interest.square().multinomial(1)]
+            nearby = (xy - centre).abs().amax((0, 2)) < side / 2
+            chosen = (interest * nearby).multinomial(points, replacement=True)
+            parts.append((frames[times], xy[:, chosen], centre[:, 0]))
+        stacked_frames, xy, centres = (torch.stack(part) for part in zip(*parts, strict=True))
+        centres = centres + torch.randn_like(centres[:, :1]) * side / 10
+        return Jumps(stacked_frames, xy, centres)
