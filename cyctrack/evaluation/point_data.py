@@ -18,7 +18,7 @@ from cyctrack.errors import InputError
 from cyctrack.evaluation.pickles import read_pickle
 from cyctrack.io.points import read_marks
 from cyctrack.io.queries import Queries, check_request
-from cyctrack.io.source import Frame, Pixels, Video
+from cyctrack.io.source import Frame, Pixels
 from cyctrack.io.video import find_videos, open_video
 
 KINETICS_RATE = 25

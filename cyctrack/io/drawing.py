@@ -51,7 +51,7 @@ class Painter:
 
     def __init__(self, names: Sequence[str], size: Size) -> None:
         crowded = len(names) > MAX_LABELS
-        self.radius = max(round(min(size) / (250 if crowded else 120)), 2 if crowded else 3)
+        self.radius = max(round(min(size) / (250 if crowded else 110)), 2 if crowded else 4)
         self.colours = [point_colour(index) for index in range(len(names))]
         self.discs = [self._disc(filled) for filled in (False, True)]
         text_size = max(round(min(size) / 45), 10)
@@ -62,7 +62,7 @@ class Painter:
         """Masks of a marker's dark rim and of its colour."""
         side = (2 * self.radius + 3) * SUPERSAMPLING
         rim, body = (Image.new("L", (side, side)) for _ in range(2))
-        ring = SUPERSAMPLING * max(self.radius // 3, 1)
+        ring = SUPERSAMPLING * max(self.radius // 4, 1)
         for mask, inset, width in ((rim, 0, ring + SUPERSAMPLING), (body, SUPERSAMPLING, ring)):
             box = (inset, inset, side - inset - 1, side - inset - 1)
             ImageDraw.Draw(mask).ellipse(box, 255 if filled else None, 255, width)

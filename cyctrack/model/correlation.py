@@ -48,7 +48,7 @@ class _GatherDot(torch.autograd.Function):
     def forward(context: Any, table: Tensor, rows: Tensor, vectors: Tensor) -> Tensor:
         context.save_for_backward(table, rows, vectors)
         # Gathering a cache-sized piece at a time is three times faster on a CPU.
-        piece = 512 if table.device.type == "cpu" else 2**17
+        piece = 128 if table.device.type == "cpu" else 2**17
         scores = vectors.new_empty(len(rows), 1, rows.shape[1])
         for start in range(0, len(rows), piece):
             part = slice(start, start + piece)
@@ -95,7 +95,10 @@ class Pyramid:
         """Build the table from one (B, C, h, w) map per stride."""
         bordered = [functional.pad(level.movedim(1, -1), [0, 0, 1, 1, 1, 1]) for level in levels]
         table = torch.cat([level.flatten(1, 2) for level in bordered], dim=1).float()
-        return cls(table * ((table * table).sum(-1, keepdim=True) + 1e-6).rsqrt(), size)
+        if table.requires_grad:
+            return cls(table * ((table * table).sum(-1, keepdim=True) + 1e-6).rsqrt(), size)
+        lengths = torch.linalg.vector_norm(table, dim=-1, keepdim=True)
+        return cls(table.mul_(lengths.square_().add_(1e-6).rsqrt_()), size)
 
     def __getitem__(self, frames: Any) -> Self:
         return replace(self, table=self.table[frames])

@@ -1,6 +1,7 @@
 """Choosing a device and its arithmetic."""
 
 import os
+from functools import cache
 
 import torch
 
@@ -30,10 +31,15 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return device
 
 
+@cache
+def _has_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """Autocast to bfloat16 where the hardware has it; emulating it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
+    return torch.autocast(
+        device.type, torch.bfloat16, enabled=enabled and _has_bfloat16(device.type)
+    )

@@ -31,14 +31,21 @@ def _mix(width: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True))
 
 
+def _blur(grey: Tensor) -> Tensor:
+    """A 5 x 5 binomial blur, as sums of neighbours: a one-channel convolution is far slower."""
+    blurred = functional.pad(grey, [2] * 4, "replicate")
+    for _ in range(4):
+        blurred = blurred[..., 1:] + blurred[..., :-1]
+        blurred = blurred[..., 1:, :] + blurred[..., :-1, :]
+    return blurred / 256
+
+
 class Encoder(nn.Module):
     """A small feature pyramid network.
 
     It has no normalisation layers: a frame's features do not depend on the rest of its batch,
     and there is nothing to fold away before inference.
     """
-
-    blur: Tensor
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -59,8 +66,6 @@ class Encoder(nn.Module):
         self.heads = nn.ModuleList(
             nn.Conv2d(width, config.feature_channels, 1) for width in config.widths
         )
-        taps = torch.tensor([1.0, 4, 6, 4, 1]) / 16
-        self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
         for module in self.modules():
             if isinstance(module, nn.Conv2d) and module.bias is not None:
                 nn.init.kaiming_normal_(module.weight, a=0.7)
@@ -72,8 +77,7 @@ class Encoder(nn.Module):
         Returns a (B, C, H / stride, W / stride) map for each stride, and the stride-8 context.
         """
         with torch.autocast(images.device.type, enabled=False):
-            smooth = functional.conv2d(functional.pad(grey, [2] * 4, "replicate"), self.blur)
-            detail = functional.softsign((grey - smooth) / DETAIL_KNEE)
+            detail = functional.softsign((grey - _blur(grey)) / DETAIL_KNEE)
             features = torch.cat([images * 3 - 1.35, detail * 2], dim=1)
         features = features.contiguous(memory_format=torch.channels_last)
         levels = []

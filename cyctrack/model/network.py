@@ -26,7 +26,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.blur.device
+        return self.point_head.offsets.device
 
     def encode(self, images: Tensor) -> Encoded:
         """Encode (B, 3, H, W) RGB frames in 0..1, of any size."""

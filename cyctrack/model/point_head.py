@@ -142,7 +142,8 @@ class PointHead(nn.Module):
         descriptors = self.descriptors(templates)
         fine = frames.pyramid.similarity(descriptors[:, :, DENSE_LEVEL], DENSE_LEVEL)
         coarse = frames.pyramid.similarity(descriptors[:, :, DENSE_LEVEL + 1], DENSE_LEVEL + 1)
-        coarse = functional.interpolate(coarse, scale_factor=2, mode="bilinear")
+        coarse = functional.interpolate(coarse.transpose(0, 1), scale_factor=2, mode="bilinear")
+        coarse = coarse.transpose(0, 1)
         logits = coarse.add_(fine).mul_(SEARCH_SHARPNESS)
         best, columns = logits.flatten(2).argmax(-1), logits.shape[-1]
         cells = torch.stack([best % columns, best // columns], dim=-1)

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cyctrack.model.dense_head import flow_at
+from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.model.point_head import Match
-from cyctrack.model.sampling import inside, length, sample
+from cyctrack.model.sampling import inside, length
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.rows import Rows
 
@@ -69,45 +71,56 @@ class Follower:
         """Starts from zero flow, so the answer does not depend on where tracking began."""
         if not self.preset.flow_iterations:
             return None
-        flow = self.network.dense_head(previous, frame, self.preset.flow_iterations)[0][-1].flow
+        iterations, spacing = self.preset.flow_iterations, self.preset.flow_spacing
+        flow = self.network.dense_head(previous, frame, iterations, spacing=spacing)[0][-1].flow
         return Motion(flow.contiguous(), flow[0].flatten(1).median(-1).values)
 
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
         """Remember the points at (N, 2) positions of a frame."""
-        templates = self.head.remember(frame, xy[None])[0, :, None].repeat(1, len(self.periods), 1)
+        templates = self._remember(frame, xy)[:, None].repeat(1, len(self.periods), 1)
         zeros = xy.new_zeros(templates.shape[:2])
         hidden_for = xy.new_zeros(len(xy), dtype=torch.long)
         return Memory(templates, zeros, zeros.clone(), xy.clone(), torch.zeros_like(xy), hidden_for)
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
-        return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
+        with mixed_precision(xy.device):
+            return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
+
+    def _remember(self, frame: Encoded, xy: Tensor) -> Tensor:
+        with mixed_precision(xy.device):
+            return self.head.remember(frame, xy[None])[0]
 
     def _surprise(self, distance: Tensor, hidden_for: Tensor) -> Tensor:
         return (distance / (hidden_for + self.preset.jump_scale)).log1p() * self.preset.jump_penalty
 
     def _locate(self, memory: Memory, frame: Encoded, expected: Tensor, coasted: Tensor) -> Tensor:
-        """The best (N, 2) match from `expected`, or from a second start where one is of use."""
-        count, slots = memory.variances.shape
-        lost = memory.hidden_for.nonzero()[:, 0]
-        torn = (length(expected - coasted) > SAME_START).nonzero()[:, 0]
-        templates, starts = [memory.templates[:, LATEST]], [expected]
-        if len(torn):  # the dense head misses small, fast things
-            templates.append(memory.templates[torn, LATEST])
-            starts.append(coasted[torn])
-        if len(lost):  # search the whole frame, with each template in turn
-            templates.append(memory.templates[lost, (memory.hidden_for[lost] - 1) % slots])
-            starts.append(self.head.search(templates[-1][None], frame)[0][0])
-        joined, xy = torch.cat(templates), torch.cat(starts)
-        for _ in range(self.preset.locating_steps):
-            xy, log_error, logit = self._match(joined, frame, xy)
-        if len(xy) == count:
+        """The (N, 2) matches of the latest templates. Only the hard ones get more than one step."""
+        preset, latest = self.preset, memory.templates[:, LATEST]
+        xy, _, logit = self._match(latest, frame, expected)
+        unsure = (logit < preset.search_below) | (memory.hidden_for > 0)
+        hard = (unsure | (length(xy - expected) > SAME_START)).nonzero()[:, 0]
+        if not len(hard):
             return xy
-        others = torch.cat([torn, lost])
-        owners = torch.cat([torch.arange(count, device=xy.device), others])
-        surprise = self._surprise(length(xy - expected[owners]), memory.hidden_for[owners])
-        merit = logit - log_error - surprise
-        better = (merit[count:] > merit[others])[:, None]
-        return xy[:count].index_put((others,), xy[count:].where(better, xy[others]))
+        # The dense head misses small, fast things, which their own velocity may still predict.
+        torn = hard[length(expected - coasted)[hard] > SAME_START]
+        lost = unsure.nonzero()[:, 0]
+        # A lost point is searched for in the whole frame, with each of its templates in turn.
+        slots = (LATEST - memory.hidden_for[lost]) % len(self.periods)
+        sought = memory.templates[lost, slots]
+        templates = torch.cat([latest[hard], latest[torn], sought])
+        tries = torch.cat([xy[hard], coasted[torn], self.head.search(sought[None], frame)[0][0]])
+        for _ in range(preset.locating_steps):
+            tries, log_error, logit = self._match(templates, frame, tries)
+        owners = torch.cat([hard, torn, lost])
+        surprise = self._surprise(length(tries - expected[owners]), memory.hidden_for[owners])
+        merits, best = logit - log_error - surprise, torch.full_like(xy[:, 0], -torch.inf)
+        counts = len(hard), len(torn), len(lost)
+        for rows, merit, found in zip(
+            *(part.split(counts) for part in (owners, merits, tries)), strict=True
+        ):
+            xy[rows] = found.where((merit > best[rows])[:, None], xy[rows])
+            best[rows] = merit.maximum(best[rows])
+        return xy
 
     def _fuse(self, memory: Memory, frame: Encoded, xy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Match every template from (N, 2) `xy`; return the position, its score and its variance."""
@@ -138,7 +151,7 @@ class Follower:
         carried = memory.xy if motion is None else memory.xy + motion.camera
         expected = coasted = carried + memory.velocity
         if motion is not None:  # under a hidden point, the flow is its occluder's
-            flow = sample(motion.flow, memory.xy[None], frame.pyramid.size)[0].T
+            flow = flow_at(motion.flow, memory.xy[None], preset.flow_spacing)[0]
             expected = (memory.xy + flow).where(was_visible[:, None], coasted)
 
         xy, score, variance = self._fuse(
@@ -146,10 +159,12 @@ class Follower:
         )
         doubt = preset.refind_margin + self._surprise(length(xy - expected), memory.hidden_for)
         score = score - doubt * ~was_visible - preset.drift_penalty * variance.log1p() + preset.bias
-        fresh = self.head.remember(frame, xy[None])[0]
-        if preset.return_penalty:
-            back = self._match(fresh, previous, memory.xy)
-            score = score - was_visible * preset.return_penalty * length(back.xy - memory.xy)
+        fresh = self._remember(frame, xy)
+        # The round trip is a second opinion, which a sure match does not need.
+        unsure = (was_visible & (score < preset.return_below)).nonzero()[:, 0]
+        if len(unsure) and preset.return_penalty:
+            home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
+            score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
         xy = xy.where((score > preset.follow_above)[:, None], coasted)
         score = score.where(inside(xy, frame.size), -torch.inf)
 

@@ -63,7 +63,7 @@ class PointSet:
         observer, memory, anchors = self.observer, self.memory, self.anchors
 
         def move(rows: slice) -> Tensor:
-            assert memory is not None
+            assert memory is not None and seen.previous is not None
             estimate = observer.follower.step(
                 memory[rows], seen.encoded, seen.motion, seen.previous
             )

@@ -19,8 +19,12 @@ class Preset:
     """The working frame has the area of a square of this side."""
     flow_iterations: int = 2
     """Of the dense head, whose flow says where to start looking. 0 leaves it out."""
+    flow_spacing: int = 2
+    """That flow is found on every so many stride-8 cells."""
     locating_steps: int = 2
-    """Point-head steps with the latest template, from each start."""
+    """Further point-head steps, from each start, for a point that one step did not settle."""
+    search_below: float = 1.0
+    """A first step that scores below this starts a search of the whole frame."""
     fusing_steps: int = 1
     """Point-head steps with every template, from the best start."""
     refresh_periods: tuple[int, ...] = (1, 6)
@@ -49,8 +53,9 @@ class Preset:
     variational_warps: int = 3
     """Rounds of pixel-level refinement of dense flow at each scale. 0 leaves it out."""
     drift_penalty: float = 0.0
-    return_penalty: float = 0.0
-    bias: float = 0.0
+    return_penalty: float = 0.4
+    return_below: float = 3.0
+    bias: float = 0
 
     def working_size(self, size: Size, resolution: int | None = None) -> Size:
         """The size, aspect kept, at which the network sees a frame. `resolution` is its short side."""
@@ -77,6 +82,8 @@ PRESETS = {
     "best": Preset(
         side=512,
         flow_iterations=4,
+        flow_spacing=1,
+        locating_steps=2,
         fusing_steps=2,
         refresh_periods=(1, 4, 12),
         dense_side=900,

@@ -28,11 +28,9 @@ READ_AHEAD = 2
 
 def longest_shot(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The longest run of (T, H, W, 3) frames without a scene cut."""
-    if len(frames) < 3:
+    if len(frames) < 2:
         return frames
-    thumbnails = np.stack(
-        [resize(frame, (16, 16)) for frame in frames]
-    )
+    thumbnails = np.stack([resize(frame, (16, 16)) for frame in frames])
     change = np.abs(np.diff(thumbnails.astype(np.float32), axis=0)).mean((1, 2, 3))
     typical = np.sort(change)[(len(change) - 1) // 2]
     cuts = np.flatnonzero(change > min(max(CUT_CHANGE / 2, CUT_CONTRAST * typical), 2 * CUT_CHANGE))

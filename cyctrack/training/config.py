@@ -1,10 +1,17 @@
 """Training settings and their YAML form. docs/training.md lists them for users."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from cyctrack.errors import InputError, describe_invalid
 from cyctrack.model.config import ModelConfig, Settings
@@ -117,6 +124,15 @@ class TrainConfig(Settings):
     scenes: SceneConfig = SceneConfig()
     cycles: CycleConfig = CycleConfig()
     long_cycles: LongCycleConfig = LongCycleConfig()
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        cycles = self.cycles
+        if self.crop > self.data.frame_size:
+            raise ValueError("crop must not exceed data.frame_size")
+        if not (self.scenes.batch or cycles.pair or cycles.higher_order or cycles.census):
+            raise ValueError("nothing is left to learn from: switch on scenes, cycles or census")
+        return self
 
 
 SCRATCH_DEFAULTS = {"learning_rate": 3e-3, "checks": 0}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from cyctrack.model.config import DENSE_LEVEL, STRIDES
+from cyctrack.model.dense_head import flow_at
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import length, sample
@@ -25,6 +26,7 @@ CONTRASTIVE_WEIGHT = 0.25
 FINE_SHARPNESS = 20.0
 """From cosine similarity to logits, for the contrastive loss at stride 4."""
 DENSE_WEIGHT = 0.7
+ROUGH_WEIGHT = 0.2
 DENSE_SAMPLES = 512
 """Pixels of each view at which dense flow is compared with the truth."""
 
@@ -42,6 +44,8 @@ class Legs(NamedTuple):
     """(B, N, 2): where the point would be had it moved with something else."""
     weight: Tensor
     """(B, N): 0 for points that only fill the batch."""
+    slack: Tensor
+    """(B, N) pixels by which `target` may itself be wrong; 0 on a known warp."""
 
 
 def scene_legs(scenes: Scenes, source: int, target: int, xy: Tensor) -> Legs:
@@ -50,7 +54,14 @@ def scene_legs(scenes: Scenes, source: int, target: int, xy: Tensor) -> Legs:
     moved = scenes.carry(xy, source, target, layer)
     neighbour = scenes.layer_at(source, xy + torch.randn_like(xy) * 8)
     decoy = scenes.carry(xy, source, target, neighbour)
-    return Legs(xy, moved, scenes.shows(target, moved, layer), decoy, torch.ones_like(xy[..., 0]))
+    return Legs(
+        xy,
+        moved,
+        scenes.shows(target, moved, layer),
+        decoy,
+        torch.ones_like(xy[..., 0]),
+        torch.zeros_like(xy[..., 0]),
+    )
 
 
 def join_legs(parts: list[Legs]) -> Legs:
@@ -78,7 +89,7 @@ def point_losses(
     head = network.point_head
     templates = head.remember(source, legs.source)
     best_match, logits = head.search(templates, target)
-    seen = legs.weight * legs.visible
+    seen, exact = legs.weight * legs.visible, legs.weight * (legs.slack == 0)
     finer = target.pyramid.similarity(head.descriptors(templates)[:, :, 1], 1) * FINE_SHARPNESS
     contrastive = losses.contrastive_loss(logits, legs.target / STRIDES[DENSE_LEVEL], seen)
     contrastive = contrastive + losses.contrastive_loss(finer, legs.target / STRIDES[1], seen) / 2
@@ -91,9 +102,11 @@ def point_losses(
         match = head(templates, target, xy)
         xy, error = match.xy.detach(), length(match.xy - legs.target)
         found = legs.visible & (error < FOUND_WITHIN)
-        position = position + losses.weighted_mean(losses.penalise(error), seen.maximum(guessable))
-        visibility = visibility + losses.visibility_loss(match.logit, found, legs.weight)
-        uncertainty = uncertainty + losses.uncertainty_loss(match.log_error, error, seen * found)
+        position = position + losses.weighted_mean(
+            losses.penalise((error - legs.slack).relu()), seen.maximum(guessable)
+        )
+        visibility = visibility + losses.visibility_loss(match.logit, found, exact)
+        uncertainty = uncertainty + losses.uncertainty_loss(match.log_error, error, exact * found)
     return {
         "point/position": position / POINT_STEPS,
         "point/visibility": visibility / POINT_STEPS * 1.5,
@@ -106,20 +119,27 @@ def dense_losses(
     network: Network, source: Encoded, target: Encoded, legs: Legs
 ) -> dict[str, Tensor]:
     """Flow on every iteration, and visibility and uncertainty after upsampling."""
-    estimates, state = network.dense_head(source, target, DENSE_ITERATIONS)
-    estimates[-1] = network.dense_head.upsample(estimates[-1], state, source.size)
+    head, moves = network.dense_head, legs.target - legs.source
     weights = legs.visible.float().clamp(min=2 * HIDDEN_WEIGHT)
-    position, total = weights.new_zeros(()), 0.0
-    for estimate in estimates:
-        fields = sample(torch.cat(estimate, dim=1), legs.source, source.size)
-        error = length(legs.source + fields[:, :2].mT - legs.target)
-        position = position * ITERATION_DECAY + losses.weighted_mean(
-            losses.penalise(error), weights
-        )
-        total = total * ITERATION_DECAY + 1
+
+    def flow_loss(iterations: list[Tensor]) -> Tensor:
+        shares = ITERATION_DECAY ** torch.arange(len(iterations), device=moves.device).flip(0)
+        costs = [
+            losses.weighted_mean(losses.penalise(length(flow - moves)), weights)
+            for flow in iterations
+        ]
+        return losses.weighted_mean(torch.stack(costs), shares)
+
+    estimates, state = head(source, target, DENSE_ITERATIONS)
+    fields = sample(torch.cat(head.upsample(estimates[-1], state, source.size), dim=1), legs.source)
+    error = length(fields[:, :2].mT - moves)
+    coarse = [flow_at(estimate.flow, legs.source) for estimate in estimates[:-1]]
+    rough, _ = head(source, target, 2, spacing=2)  # as the point tracker runs it
     everywhere = torch.ones_like(weights)
     return {
-        "dense/flow": position / total * DENSE_WEIGHT,
+        "dense/flow": flow_loss([*coarse, fields[:, :2].mT]) * DENSE_WEIGHT,
+        "dense/rough_flow": flow_loss([flow_at(each.flow, legs.source, 2) for each in rough])
+        * ROUGH_WEIGHT,
         "dense/visibility": losses.visibility_loss(fields[:, 3], legs.visible, everywhere) * 0.5,
         "dense/uncertainty": losses.uncertainty_loss(fields[:, 2], error, everywhere) * 0.1,
     }

@@ -8,6 +8,7 @@ evidence that it was right, and no gradient has to pass through the hops.
 import random
 from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -28,6 +29,8 @@ WALKER = replace(PRESETS["default"], flow_iterations=0, locating_steps=2)
 """Hops are short, so the dense head would double the cost for little."""
 SURE = 0.6
 """The confidence that a point needs on every frame of the way, both out and back."""
+SLACK = 0.5
+"""Pixels of error that a verified track is not trusted to teach."""
 MIN_TRACKS = 6
 PATCH_SPACING = 3
 
@@ -47,7 +50,7 @@ def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple
     """(T, N, 2) tracks and (T, N) confidence of (N, 2) positions on the first of `frames`."""
     follower = Follower(network, WALKER)
     memory = follower.start(frames[0], xy)
-    estimates = [follower.step(memory, frame, None, None) for frame in frames[1:]]
+    estimates = [follower.step(memory, frame, None, before) for before, frame in pairwise(frames)]
     tracks = torch.stack([xy, *(estimate.xy for estimate in estimates)])
     confidence = [torch.ones_like(xy[:, 0]), *(estimate.confidence for estimate in estimates)]
     return tracks, torch.stack(confidence)
@@ -102,7 +105,9 @@ class Jumps(NamedTuple):
         unmoved = self.xy[:, source] - self.centres[:, source, None] + self.centres[:, target, None]
         decoy = warps[:, target].to_view(unmoved)
         weight = scenes.shows(source, start, 0).float()
-        return Legs(start, end, scenes.shows(target, end, 0), decoy, weight)
+        return Legs(
+            start, end, scenes.shows(target, end, 0), decoy, weight, torch.full_like(weight, SLACK)
+        )
 
 
 class Walks:

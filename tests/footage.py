@@ -1,0 +1,71 @@
+"""Small videos whose motion is known."""
+
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+
+from cyctrack.evaluation.synthetic import Layer, Scene, texture
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def poses(length, start, velocity=(0, 0), turn=0.0):
+    time = torch.arange(float(length))
+    x, y = (start[axis] + velocity[axis] * time for axis in (0, 1))
+    return torch.stack([x, y, turn * time, torch.ones(length)], dim=1)
+
+
+def picture(side, seed=0):
+    return texture(side, "pebbles", np.random.default_rng(seed))
+
+
+def sliding_scene(length=8, size=(96, 64), velocity=(1.5, -0.75), seed=0, turn=0.0):
+    centre = size[0] / 2, size[1] / 2
+    layer = Layer(picture(2 * max(size), seed), poses(length, centre, velocity, turn))
+    return Scene([layer], size, noise=0.003)
+
+
+def render(scene):
+    return np.stack(list(scene.frames()))
+
+
+@cache
+def sliding(length=8, size=(96, 64), velocity=(1.5, -0.75), seed=0):
+    """Frames of a texture that moves by `velocity` pixels a frame."""
+    frames = render(sliding_scene(length, size, velocity, seed))
+    frames.flags.writeable = False
+    return frames
+
+
+def write_video(
+    path,
+    frames,
+    codec="libx264",
+    layout="yuv420p",
+    stamps=None,
+    muxer=None,
+    prepare=None,
+    **options,
+):
+    """`stamps` are in milliseconds; by default the rate is 25 frames/s."""
+    defaults = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {}
+    with av.open(f"file:{path}", "w", options=muxer or {}) as container:
+        stream = container.add_stream(codec, 25, defaults | options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = layout
+        if stamps is not None:
+            stream.codec_context.time_base = stream.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(stream)
+        for index, pixels in enumerate(frames):
+            source = "rgb24" if pixels.ndim == 3 else "gray16le"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), source)
+            if stamps is not None:
+                frame.pts, frame.time_base = stamps[index], Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return Path(path)

@@ -1,0 +1,230 @@
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import tifffile
+from footage import sliding, write_video
+from PIL import Image
+
+from cyctrack import DamagedVideoError, InputError
+from cyctrack.io import container
+from cyctrack.io.video import find_videos, open_video
+
+
+def pixels_of(frames):
+    return np.stack([frame.rgb() for frame in frames])
+
+
+def assert_looks_like(found, expected, tolerance=5):
+    assert found.shape == expected.shape
+    assert np.abs(found.astype(int) - expected).mean() < tolerance
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirror", [False, True])
+def test_every_display_matrix_is_applied(degrees, mirror):
+    stored = sliding(3)
+
+    def prepare(stream):
+        stream.set_display_rotation(degrees, hflip=mirror)
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
+
+    video = open_video(write_video("v.mp4", stored, prepare=prepare))
+    upright = np.rot90(stored, degrees // 90, axes=(1, 2))[:, :, :: -1 if mirror else 1]
+    assert video.size == upright.shape[2:0:-1]
+    assert video.pixel_aspect == (Fraction(2, 3) if degrees % 180 else Fraction(3, 2))
+    assert_looks_like(pixels_of(video.frames()), upright)
+    frame = video.frame(0)
+    assert np.corrcoef(frame.luma().ravel(), (upright[0] @ [0.3, 0.59, 0.11]).ravel())[0, 1] > 0.98
+    assert frame.rgb((20, 10)).shape == (10, 20, 3)
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.ts"])
+def test_variable_rate_and_late_start_keep_real_times(name):
+    stamps = [8000, 8040, 8200, 8210, 8700, 8740]
+    video = open_video(write_video(name, sliding(6), stamps=stamps))
+    assert [frame.time for frame in video.frames()] == pytest.approx(
+        [0, 0.04, 0.2, 0.21, 0.7, 0.74]
+    )
+
+
+def test_an_edit_list_drops_the_frames_that_it_cuts():
+    video = open_video(write_video("v.mp4", sliding(8), stamps=range(-120, 200, 40)))
+    assert_looks_like(pixels_of(video.frames()), sliding(8)[3:])
+
+
+def test_avi_with_reordered_frames_has_even_times():
+    video = open_video(write_video("v.avi", sliding(12), bf="3"))
+    assert [frame.time for frame in video.frames()] == pytest.approx(np.arange(12) / 25)
+
+
+def test_times_are_never_invented():
+    path = write_video("v.h264", sliding(4))
+    for source in (path, sliding(4)):
+        assert np.isnan([frame.time for frame in open_video(source).frames()]).all()
+        assert [frame.time for frame in open_video(source, fps=50).frames()] == [
+            0,
+            0.02,
+            0.04,
+            0.06,
+        ]
+
+
+KINDS = [
+    ("v.mp4", "libx264", "yuv420p", {"g": "7", "bf": "3"}),
+    ("open-gop.mkv", "libx264", "yuv420p", {"x264-params": "open-gop=1:keyint=8:bframes=3"}),
+    ("v.ts", "libx264", "yuv420p", {"g": "6"}),
+    ("v.h264", "libx264", "yuv420p", {"g": "6"}),
+    ("v.mpg", "mpeg2video", "yuv420p", {"g": "6", "bf": "2"}),
+    ("v.avi", "libx264", "yuv420p", {"g": "6", "bf": "2"}),
+    ("ten bit.MKV", "libx264", "yuv420p10le", {"g": "300"}),
+    ("v.gif", "gif", "rgb8", {}),
+]
+
+
+@pytest.mark.parametrize(("name", "codec", "layout", "options"), KINDS)
+def test_backward_sees_exactly_the_forward_frames(name, codec, layout, options, monkeypatch):
+    monkeypatch.setattr(container, "BUFFER_FRAMES", 5)
+    path = write_video(name, sliding(30), codec, layout, **options)
+    forward = pixels_of(open_video(path).frames())
+    assert_looks_like(forward, sliding(30), 20)
+    backward = list(open_video(path).frames_backward(3, 29))
+    assert [frame.index for frame in backward] == list(range(28, 2, -1))
+    assert np.array_equal(pixels_of(backward), forward[28:2:-1])
+    assert len(open_video(path).excerpt(0.9, 6, (32, 32))) >= 2
+
+
+def test_odd_sizes_are_kept():
+    frames = sliding(3, (61, 41))
+    video = open_video(write_video("v.webm", frames, "libvpx-vp9", crf="4"))
+    assert_looks_like(pixels_of(video.frames()), frames, 8)
+
+
+def test_pq_hdr_shows_reference_white_as_bright():
+    def tag(stream):
+        stream.codec_context.color_trc = 16
+
+    white = np.full((2, 32, 32, 3), round(0.58 * 255), np.uint8)  # 203 nits
+    video = open_video(write_video("v.mkv", white, layout="yuv420p10le", prepare=tag))
+    assert 200 < video.frame(0).rgb().mean() < 225
+
+
+def test_cover_art_is_not_the_video():
+    with av.open("v.mp4", "w") as file:
+        cover, stream = file.add_stream("mjpeg", 25), file.add_stream("libx264", 25)
+        cover.width, cover.height, cover.pix_fmt = 320, 320, "yuvj420p"
+        cover.disposition = av.stream.Disposition.attached_pic.value
+        stream.width, stream.height = 96, 64
+        for target, frames in ((cover, np.zeros((1, 320, 320, 3), np.uint8)), (stream, sliding(4))):
+            for pixels in frames:
+                file.mux(target.encode(av.VideoFrame.from_ndarray(pixels.copy(), "rgb24")))
+            file.mux(target.encode(None))
+    assert pixels_of(open_video("v.mp4").frames()).shape == (4, 64, 96, 3)
+
+
+def dim_stack(length=5):
+    return sliding(length)[..., 1].astype(np.uint16) * 2 + 1000
+
+
+def write_pagewise(path, stack):
+    with tifffile.TiffWriter(path) as writer:
+        for page in stack:
+            writer.write(page)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("v.tif", tifffile.imwrite),
+        ("v.TIFF", lambda path, stack: tifffile.imwrite(path, stack, compression="lzw")),
+        (
+            "v.tif",
+            lambda path, stack: tifffile.imwrite(
+                path, stack, imagej=True, metadata={"axes": "TYX"}
+            ),
+        ),
+        ("v.tif", lambda path, stack: tifffile.imwrite(path, stack, imagej=True, truncate=True)),
+        ("v.tif", lambda path, stack: tifffile.imwrite(path, stack.astype("f") / 9e4)),
+        ("v.tif", write_pagewise),
+        ("v.mkv", lambda path, stack: write_video(path, stack, "ffv1", "gray16le")),
+    ],
+)
+def test_deep_stacks_have_every_page_and_their_contrast(name, write):
+    write(name, dim_stack())
+    found = pixels_of(open_video(name).frames())
+    assert found.shape == (5, 64, 96, 3)
+    assert np.ptp(found) == 255
+    assert np.corrcoef(found[..., 0].ravel(), dim_stack().ravel())[0, 1] > 0.99
+
+
+def test_hyperstack_channels_are_colours_and_depth_is_refused():
+    channels = sliding(4).transpose(0, 3, 1, 2)
+    tifffile.imwrite("c.tif", channels, imagej=True, metadata={"axes": "TCYX", "finterval": 2.5})
+    assert np.array_equal(pixels_of(open_video("c.tif").frames()), sliding(4))
+    assert open_video("c.tif").frame(2).time == 5
+    tifffile.imwrite("z.tif", channels, imagej=True, metadata={"axes": "TZYX"})
+    with pytest.raises(InputError, match="axes TZYX"):
+        open_video("z.tif")
+
+
+def test_image_folders_are_read_in_natural_order():
+    Path("shots").mkdir()
+    Path("shots/._frame1.png").write_bytes(b"left by macOS")
+    for index, pixels in enumerate(sliding(12)):
+        Image.fromarray(pixels).convert("RGBA").save(f"shots/frame{index}.png")
+    assert np.array_equal(pixels_of(open_video("shots").frames()), sliding(12))
+    Image.new("RGB", (5, 5)).save("shots/frame7.png")
+    with pytest.raises(DamagedVideoError, match=r"frame 7 \(frame7.png is 5x5"):
+        list(open_video("shots").frames())
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.avi"])
+def test_a_file_cut_short_says_where_it_broke(name):
+    muxer = {"movflags": "faststart"} if name == "v.mp4" else None
+    path = write_video(name, sliding(30), muxer=muxer, g="3")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    seen = []
+    with pytest.raises(DamagedVideoError) as raised:
+        seen.extend(open_video(path).frames())
+    assert 5 < raised.value.frame == len(seen) < 25
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.tif", "v.npy", "notes.txt"])
+def test_what_is_not_video_is_named(name):
+    with pytest.raises(InputError, match="no such file"):
+        open_video(name)
+    for content in (b"", b"not a video\n" * 500):
+        Path(name).write_bytes(content)
+        with pytest.raises(InputError, match=name):
+            open_video(name)
+
+
+def test_names_are_never_protocols():
+    path = write_video("10:30 take%d.mp4", sliding(2))
+    assert len(list(open_video(path).frames())) == 2
+
+
+def test_frames_past_8k_are_refused():
+    with pytest.raises(InputError, match="8K"):
+        open_video(np.broadcast_to(np.uint8(0), (1, 5000, 9000, 3)))
+
+
+def test_a_tree_is_searched_for_every_kind_of_video():
+    for folder in ("tree/a/frames", "tree/.trash", "tree/b"):
+        Path(folder).mkdir(parents=True)
+    for name in (
+        "a/X.MOV",
+        "a/thumb.jpg",
+        "a/thumb2.jpg",
+        "a/frames/1.png",
+        "a/frames/2.png",
+        ".trash/y.mp4",
+    ):
+        Path("tree", name).touch()
+    tifffile.imwrite("tree/b/stack.tif", dim_stack())
+    Path("tree/b/loop").symlink_to("..")
+    assert find_videos(Path("tree")) == [
+        Path("tree", name) for name in ("a/X.MOV", "a/frames", "b/stack.tif")
+    ]
