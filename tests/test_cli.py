@@ -84,7 +84,8 @@ def test_a_mistake_gets_one_line_before_any_work(cli, arguments, message):
 
 
 def test_names_stay_text_in_the_terminal(cli):
-    Path("p.csv").write_text("id,x,y\n[red]:smile:\x1b[2J,95,30\n")
+    Path("p.csv").write_text("id,x,y\n[red]:smile:\x1b[2J,80,30\n")
+    write_video("v.mp4", sliding(velocity=(5, 0)))
     assert "[red]:smile:\\x1b[2J: " in cli(*TRACK, "--out", "t.npz")
 
 

@@ -31,7 +31,8 @@ def read(content, frame_given=False):
         "id,frame,x,y\nnose,0,12.5,40\n尾,3,1200.25,7\n",
         "\ufeffID;Frame;X;Y\r\nnose;0;12,5;40\r\n尾;3;1200,25;7\r\n",
         "Y\tX\tt\tName\n40\t12.5\t0\tnose\n\n7\t1200.25\t3.0\t尾",
-        'Mouse 7: x and y, day 2\n,,,\nlabel, frame, x (px), y (px),\nnose, 0, "12,5", 40\n,,,\n尾,3,"1,200.25",7,\n',
+        "Mouse 7: x and y, day 2\n,,,\nlabel, frame, x (px), y (px),\n"
+        'nose, 0, "12,5", 40\n,,,\n尾,3,"1,200.25",7,\n',
         "sep=;\nname;frame no.;x;y;notes\rnose;0;12,5;40;a, b\r尾;3;1.200,25;7;\r",
         ",x,y,frame,id\n0,12.5,40,0,nose\n1,1200.25,7,3,尾\n",
         "id frame x y\nnose  0  12.5  40\n尾 3 1.20025e3 7\n",

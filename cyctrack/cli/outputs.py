@@ -18,7 +18,7 @@ def stem_of(video: Path) -> str:
 
 
 def fresh_names(stem: str, endings: Sequence[str], taken: Iterable[Path] = ()) -> list[Path]:
-    """`STEM.ending` for each ending, or else the first of `STEM-2`, `STEM-3`... free for them all."""
+    """`STEM.ending` for each ending, or the first of `STEM-2`, `STEM-3`... free for them all."""
     taken = set(taken)
     for number in count(1):
         paths = [Path(f"{stem}-{number}{end}" if number > 1 else stem + end) for end in endings]

@@ -106,9 +106,7 @@ def _follow(run: "Run", videos: Path) -> None:
     if position.scores:
         (step, after), before = position.best, position.scores[0][1]
         if step:
-            say(
-                f"Training helped: cycles closed rose from {before:.1f}% to {after:.1f}% (step {step})."
-            )
+            say(f"Training helped: {after:.1f}% of cycles close, up from {before:.1f}%.")
         else:
             say(
                 f"Training did not clearly help ({before:.1f}% of cycles closed before it, "

@@ -70,7 +70,7 @@ def chained_flow(network: Network, preset: Preset) -> PointTracker:
 
 
 def _nearest(descriptors: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-    """The (Q, 2) sub-cell positions, and the (Q,) cells, of (M, C) features nearest to each descriptor."""
+    """The (Q, 2) positions and (Q,) cells of the (M, C) features nearest to each descriptor."""
     cells = pixel_centres((DINO_CELLS, DINO_CELLS), features.device).flatten(0, 1)
     similarity = descriptors @ features.T
     best = similarity.argmax(1)

@@ -36,7 +36,8 @@ BENCHMARKS = {
     ),
     "synthetic": Benchmark(),
     "custom": Benchmark(
-        to_fetch="give --data a folder of videos, each beside a CSV of the same name with id,frame,x,y,visible"
+        to_fetch="give --data a folder of videos, each beside a CSV "
+        "of the same name with id,frame,x,y,visible"
     ),
     "davis": Benchmark(
         masks=True,
@@ -44,8 +45,8 @@ BENCHMARKS = {
     ),
     "youtube-vos": Benchmark(
         masks=True,
-        to_fetch="it has no public archive. Register at https://youtube-vos.org/dataset/vos/, fetch "
-        "valid.zip, and unzip it so that {folder}/valid/meta.json exists",
+        to_fetch="it has no public archive. Register at https://youtube-vos.org/dataset/vos/, "
+        "fetch valid.zip, and unzip it so that {folder}/valid/meta.json exists",
     ),
 }
 

@@ -81,7 +81,7 @@ def pickled(files: list[Path]) -> Iterator[Entry]:
 
 
 def at_rate(frames: Iterable[Frame], rate: float) -> Iterator[Frame]:
-    """Repeat and drop frames as FFmpeg's `fps` filter does: a slot shows the last one to reach it."""
+    """Repeat and drop frames as FFmpeg's `fps` filter does: a slot shows the last to reach it."""
     slot, latest, interval = 0, None, 1 / rate
     for frame in frames:
         if latest is not None:

@@ -77,7 +77,7 @@ def _write_comparison(
     truth: NDArray[Any],
     truly_visible: NDArray[np.bool_],
 ) -> None:
-    """Predictions as dots, each tied by a line to a white cross at the truth. Positions are 0..1."""
+    """Predictions as dots, each tied to a white cross at the truth. Positions are 0..1."""
     zoom = max(COMPARISON_SIDE / max(frames.shape[1:3]), 1)
     size = round(frames.shape[2] * zoom), round(frames.shape[1] * zoom)
     painter = Painter([""] * len(tracks), size)

@@ -1,4 +1,4 @@
-"""Rendered videos whose true tracks are known exactly. They need no data, and no training uses them."""
+"""Rendered videos whose true tracks are known exactly. No training uses them."""
 
 import math
 from collections.abc import Iterator

@@ -42,7 +42,7 @@ def export(
     video: VideoLike | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> None:
-    """Write `result` to `path`. An overlay needs the `video`, and calls `advance` for each frame."""
+    """Write `result` to `path`. An overlay needs the `video`, and calls `advance` each frame."""
     path = Path(path)
     ending = ending_of(path)
     if ending in TEXT_FORMATS:

@@ -86,9 +86,7 @@ class Numbers:
         cell = _tidy(row.cell(column))
         grouped = GROUPED.fullmatch(cell)
         if NUMBER.fullmatch(cell):
-            if grouped and (
-                grouped[2] not in self.marks or ("frame" in meaning and float(cell[-3:]))
-            ):
+            if grouped and (grouped[2] not in self.marks or meaning == "frame"):
                 raise InputError(
                     f"{row.where}: {meaning} '{cell}' is ambiguous, since '{grouped[2]}' may mark "
                     "decimals or thousands; save it without thousands separators"

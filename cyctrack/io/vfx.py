@@ -74,7 +74,8 @@ def nuke_script(result: TrackResult) -> Iterator[str]:
         x, y = track.T
         yield (
             f' {{ {curve(result.visible[point], "K ")} "{quoted}" {curve(x)} '
-            f"{curve(result.size[1] - y)} {zero} {zero} 1 0 0 {curve(1 - result.confidence[point])} "
+            f"{curve(result.size[1] - y)} {zero} {zero} 1 0 0 "
+            f"{curve(1 - result.confidence[point])} "
             f"0 1 -16 -16 16 16 -16 -16 16 16 {'{} ' * 11}}}\n"
         )
     yield f"}}\n}}\n reference_frame {first}\n name cyctrack\n}}\n"

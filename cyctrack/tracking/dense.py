@@ -36,7 +36,7 @@ from cyctrack.tracking.workers import Workers, workers_for
 
 CLOSES_WITHIN = 1.5
 CLOSES_SHARE = 0.05
-"""A round trip closes if it misses by under so many working pixels, plus this share of its length."""
+"""A round trip closes if it misses by under so many working pixels plus this share of its move."""
 LARGE_FRAME = 2**20
 """Pixels. Larger frames get a single round of refinement at their own size, to save time."""
 PIXELS_IN_FLIGHT = 2**23

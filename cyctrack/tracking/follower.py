@@ -43,6 +43,8 @@ class Memory(Rows):
     """(N, K, D)."""
     variances: Tensor
     """(N, K) pixels²: how far each template may have drifted from the query."""
+    trust: Tensor
+    """(N, K): log odds that each shows the right point at all."""
     ages: Tensor
     """(N, K) frames since each was renewed."""
     xy: Tensor
@@ -80,7 +82,15 @@ class Follower:
         templates = self._remember(frame, xy)[:, None].repeat(1, len(self.periods), 1)
         zeros = xy.new_zeros(templates.shape[:2])
         hidden_for = xy.new_zeros(len(xy), dtype=torch.long)
-        return Memory(templates, zeros, zeros.clone(), xy.clone(), torch.zeros_like(xy), hidden_for)
+        return Memory(
+            templates,
+            zeros,
+            zeros + torch.inf,
+            zeros.clone(),
+            xy.clone(),
+            torch.zeros_like(xy),
+            hidden_for,
+        )
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
         with mixed_precision(xy.device):
@@ -122,8 +132,13 @@ class Follower:
             best[rows] = merit.maximum(best[rows])
         return xy
 
-    def _fuse(self, memory: Memory, frame: Encoded, xy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Match every template from (N, 2) `xy`; return the position, its score and its variance."""
+    def _fuse(
+        self, memory: Memory, frame: Encoded, xy: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Match every template from (N, 2) `xy`.
+
+        Returns the position, the templates' joint score, the best trusted one's, and the variance.
+        """
         preset, (count, slots) = self.preset, memory.variances.shape
         for _ in range(preset.fusing_steps):
             match = self._match(
@@ -141,7 +156,8 @@ class Follower:
             xy = (weights[..., None] * answers).sum(1)
         logits = logits.where(agrees, logits.clamp(max=-1))
         score = torch.lerp(logits.amax(1), logits.mean(1), preset.consensus)
-        return xy, score, (weights * variances).sum(1)
+        vouched = logits.minimum(memory.trust).amax(1)
+        return xy, score, vouched, (weights * variances).sum(1)
 
     def step(
         self, memory: Memory, frame: Encoded, motion: Motion | None, previous: Encoded
@@ -154,17 +170,20 @@ class Follower:
             flow = flow_at(motion.flow, memory.xy[None], preset.flow_spacing)[0]
             expected = (memory.xy + flow).where(was_visible[:, None], coasted)
 
-        xy, score, variance = self._fuse(
+        xy, score, vouched, variance = self._fuse(
             memory, frame, self._locate(memory, frame, expected, coasted)
         )
         doubt = preset.refind_margin + self._surprise(length(xy - expected), memory.hidden_for)
-        score = score - doubt * ~was_visible - preset.drift_penalty * variance.log1p() + preset.bias
+        score = score - doubt * ~was_visible - preset.drift_penalty * variance.log1p()
         fresh = self._remember(frame, xy)
         # The round trip is a second opinion, which a sure match does not need.
         unsure = (was_visible & (score < preset.return_below)).nonzero()[:, 0]
         if len(unsure) and preset.return_penalty:
             home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
             score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
+        # A template is no surer than the match it came from, so one lucky guess cannot snowball.
+        trust = vouched - doubt * ~was_visible
+        score = score.minimum(trust - preset.caution)
         xy = xy.where((score > preset.follow_above)[:, None], coasted)
         score = score.where(inside(xy, frame.size), -torch.inf)
 
@@ -178,5 +197,6 @@ class Follower:
         points, slots = renew.nonzero().unbind(1)
         memory.templates[points, slots] = fresh[points]
         memory.variances[points, slots] = variance[points]
+        memory.trust[points, slots] = trust[points] + preset.recovery
         memory.ages.mul_(~renew)
         return Estimate(xy, score.sigmoid(), variance)

@@ -19,6 +19,7 @@ from torch import Tensor
 from cyctrack.errors import InputError
 from cyctrack.io.mask_files import Segmented
 from cyctrack.io.source import Frames, Pixels, Size, Video
+from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import pixel_centres, resize_field, sample, size_of
 from cyctrack.tracking.dense import Link, link_both_ways
@@ -28,14 +29,13 @@ from cyctrack.tracking.workers import Workers, workers_for
 
 @dataclass(frozen=True)
 class MaskSettings:
-    stride: int = 6
+    stride: int = 8
     """Working pixels between the cells that are compared."""
     recent: int = 3
     period: int = 4
     """The memory holds the given masks and this many recent frames, taken this far apart."""
-    neighbours: int = 8
-    """Memory cells that vote for each cell's label."""
-    temperature: float = 0.05
+    purity: float = 0.7
+    temperature: float = 0.03
     colour: float = 4.0
     """Weight of squared colour difference against feature similarity."""
     reach: float = 100.0
@@ -47,12 +47,13 @@ class MaskSettings:
     edge_size: int = 4
     edge_noise: float = 1e-3
     """Window, in pixels, and regularisation of the guided filter that snaps labels to edges."""
+    after: bool = False
     iterations: int = 3
     levels: tuple[float, ...] = (0, 1, 1, 1)
 
 
 SETTINGS = MaskSettings()
-ROWS_AT_ONCE = 512
+CELLS_AT_ONCE = 256
 MAX_GIVEN = 4
 """Given masks kept in memory: the first and the latest."""
 
@@ -132,26 +133,37 @@ class MaskCarrier:
         scale, centre = 0.2**0.5 / SETTINGS.reach, self.xy.mean(0)
         known = torch.cat([known, (xy - centre) * scale], dim=1)
         known = torch.cat([known, -known[:, -5:].square().sum(1, keepdim=True) / 2], dim=1)
-        keys = torch.cat([keys, (self.xy - centre) * scale, torch.ones_like(keys[:, :1])], dim=1)
-        votes = []
-        for rows in keys.split(ROWS_AT_ONCE):
-            scores, chosen = (rows @ known.T).topk(
-                min(SETTINGS.neighbours, len(known)), sorted=False
-            )
-            weights = (scores / SETTINGS.temperature).softmax(1)
-            votes.append((weights[..., None] * labels[chosen]).sum(1))
-        return torch.cat(votes).T.reshape(1, -1, *self.cells[::-1])
+        keys = torch.cat([keys, (self.xy - centre) * scale], dim=1)
+        ones = torch.ones_like(keys[:, :1])
+        keys = torch.cat([keys, ones, -keys[:, -5:].square().sum(1, keepdim=True) / 2 - 0.8], dim=1)
+        known = torch.cat([known, torch.ones_like(known[:, :1])], dim=1)
+        scores = []
+        for shares in labels.T:
+            # A cell speaks for a label that fills enough of it, or as much as fills any.
+            cells = known[shares >= (shares.max() * SETTINGS.purity).clamp(min=0.05)]
+            with mixed_precision(keys.device):
+                nearest = [
+                    (part @ keys.T).amax(0).float()
+                    for part in cells.split(CELLS_AT_ONCE)
+                    if len(part)
+                ]
+            scores.append(torch.stack([torch.full_like(keys[:, 0], -10), *nearest]).amax(0))
+        return torch.stack(scores).view(1, -1, *self.cells[::-1])
 
     def step(self, frame: Encoded, forward: Link, backward: Link) -> None:
         """Move on to `frame`, given the links from the previous frame to it and back."""
         for remembered in (*self.given, *self.recent):
             remembered.xy.add_(sample(forward.flow, remembered.xy[None])[0].T)
         keys = self._keys(frame)
-        voted = _guided(resize_field(self._vote(keys), frame.size), frame.pixels)
+        voted = (resize_field(self._vote(keys), frame.size) / SETTINGS.temperature).softmax(1)
+        if SETTINGS.edge_size:
+            voted = _guided(voted, frame.pixels)
         origins = pixel_centres(frame.size, keys.device) + backward.flow.movedim(1, -1)
         mixed = torch.lerp(
             voted, sample(self.labels, origins), backward.visible * SETTINGS.flow_share
         )
+        if SETTINGS.after:
+            mixed = _guided(mixed, frame.pixels)
         mixed = mixed.pow_(SETTINGS.sharpen).add_(1e-6)
         self.labels = mixed / mixed.sum(1, keepdim=True)
         self.age += 1

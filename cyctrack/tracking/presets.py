@@ -55,10 +55,13 @@ class Preset:
     drift_penalty: float = 0.0
     return_penalty: float = 0.4
     return_below: float = 3.0
-    bias: float = 0
+    caution: float = 0.7
+    """Taken off the best single template's score, which is the best of several and so flatters."""
+    recovery: float = 0.2
+    """Trust regained with each renewal, as a doubtful find keeps being confirmed."""
 
     def working_size(self, size: Size, resolution: int | None = None) -> Size:
-        """The size, aspect kept, at which the network sees a frame. `resolution` is its short side."""
+        """The size at which the network sees a frame, aspect kept; `resolution` is a short side."""
         scale = min(self.side / math.sqrt(size[0] * size[1]), MAX_ENLARGEMENT)
         if resolution is not None:
             scale = resolution / min(size)

@@ -1,4 +1,4 @@
-"""The sub-pixel step for dense flow: TV-L1 refinement on the frames' own pixels. It has no weights."""
+"""The sub-pixel step for dense flow: TV-L1 refinement on the frames' own pixels."""
 
 import torch
 from torch import Tensor
@@ -42,7 +42,7 @@ def _median(flow: Tensor) -> Tensor:
 def refine_flow(flow: Tensor, source: Tensor, target: Tensor, trust: Tensor, warps: int) -> Tensor:
     """Improve (1, 2, H, W) flow between (1, 1, H, W) grey frames in 0..1.
 
-    Where the (1, 1, H, W) `trust` is zero the pixels are ignored, and flow is filled in from around.
+    Where the (1, 1, H, W) `trust` is zero the pixels are ignored, and flow is filled in.
     """
     size = size_of(source)
     centres = pixel_centres(size, flow.device)

@@ -51,6 +51,8 @@ class SceneConfig(Settings):
     """Share of scenes whose background does not move at all."""
     lighting: float = Field(1.0, ge=0, le=2)
     """Strength of changes in exposure, tint and shadow."""
+    rough_flow: NonNegativeFloat = 0.2
+    """Weight of also training the dense head on every second cell, as the point tracker runs it."""
 
 
 class CycleConfig(Settings):
@@ -79,7 +81,7 @@ class CycleConfig(Settings):
 class LongCycleConfig(Settings):
     """Long real cycles: tracks that come home teach the direct jump between their ends."""
 
-    batch: int = Field(2, ge=0, le=1024)
+    batch: int = Field(1, ge=0, le=1024)
     """Scenes per step that are built on such tracks. 0 switches long cycles off."""
     hops: int = Field(15, ge=2, le=255)
     """Frames out, and as many back."""

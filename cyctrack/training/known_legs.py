@@ -26,7 +26,6 @@ CONTRASTIVE_WEIGHT = 0.25
 FINE_SHARPNESS = 20.0
 """From cosine similarity to logits, for the contrastive loss at stride 4."""
 DENSE_WEIGHT = 0.7
-ROUGH_WEIGHT = 0.2
 DENSE_SAMPLES = 512
 """Pixels of each view at which dense flow is compared with the truth."""
 
@@ -116,7 +115,7 @@ def point_losses(
 
 
 def dense_losses(
-    network: Network, source: Encoded, target: Encoded, legs: Legs
+    network: Network, source: Encoded, target: Encoded, legs: Legs, rough_weight: float
 ) -> dict[str, Tensor]:
     """Flow on every iteration, and visibility and uncertainty after upsampling."""
     head, moves = network.dense_head, legs.target - legs.source
@@ -139,7 +138,7 @@ def dense_losses(
     return {
         "dense/flow": flow_loss([*coarse, fields[:, :2].mT]) * DENSE_WEIGHT,
         "dense/rough_flow": flow_loss([flow_at(each.flow, legs.source, 2) for each in rough])
-        * ROUGH_WEIGHT,
+        * rough_weight,
         "dense/visibility": losses.visibility_loss(fields[:, 3], legs.visible, everywhere) * 0.5,
         "dense/uncertainty": losses.uncertainty_loss(fields[:, 2], error, everywhere) * 0.1,
     }

@@ -57,7 +57,7 @@ def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple
 
 
 def lively_points(frames: Tensor, count: int) -> Tensor:
-    """(count, 2) textured positions of the first of (T, 3, S, S) frames, mostly where they change."""
+    """(count, 2) textured points on the first of (T, 3, S, S) frames, mostly where they change."""
     grey = to_grey(frames[:3] / 255)
     change = functional.avg_pool2d((grey[1:] - grey[:1]).abs().mean(0, keepdim=True), 8)
     xy = torch.rand(1, 16 * count, 2, device=frames.device) * frames.shape[-1]

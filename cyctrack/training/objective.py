@@ -75,6 +75,10 @@ class Objective(nn.Module):
             terms = known_legs.point_losses(self.network, frames, targets, legs)
             if dense is not None:
                 terms |= known_legs.dense_losses(
-                    self.network, frames[:warped], targets[:warped], dense
+                    self.network,
+                    frames[:warped],
+                    targets[:warped],
+                    dense,
+                    self.config.scenes.rough_flow,
                 )
         return terms

@@ -45,12 +45,13 @@ def real_losses(
     left, top = torch.randint(clips.shape[-1] - side + 1, (2,)).tolist()
     corners = clips.new_tensor([left, top]).expand(batch, 2)
     view = changed_view(corners, side, float(config.changed_view))
-    home = view.render(clips[:, 0])
-    if config.changed_view:
-        home = relight(home, torch.rand(batch, device=device) * 0.5)
-    crops = clips[..., top : top + side, left : left + side]
+    images = list(clips[..., top : top + side, left : left + side].unbind(1))
+    if config.pair or config.higher_order or config.visibility:
+        images.append(view.render(clips[:, 0]))
+        if config.changed_view:
+            images[HOME] = relight(images[HOME], torch.rand(batch, device=device) * 0.5)
     with mixed_precision(device, reduced_precision):
-        encoded = network.encode(torch.cat([*crops.unbind(1), home]))
+        encoded = network.encode(torch.cat(images))
     frames = [encoded[start : start + batch] for start in range(0, len(encoded.grey), batch)]
 
     @cache

@@ -1,4 +1,4 @@
-"""Known legs: layered scenes cut from real frames, where every point's motion and cover is known."""
+"""Known legs: layered scenes cut from real frames, where all motion and cover is known."""
 
 import math
 from dataclasses import dataclass

@@ -123,7 +123,7 @@ class Warp:
 
 
 def relight(images: Tensor, strength: Tensor) -> Tensor:
-    """Give (B, 3, S, S) images in 0..1 their own light, blur and noise; `strength` is (B,), 0..1."""
+    """Give (B, 3, S, S) images in 0..1 new light, blur and noise, by (B,) `strength` in 0..1."""
     count, _, side, _ = images.shape
     device, amount = images.device, strength.view(-1, 1, 1, 1)
 

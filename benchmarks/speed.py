@@ -1,0 +1,202 @@
+"""Time cyctrack beside its peers, with peak memory. Run it on an idle Linux or macOS machine.
+
+    python benchmarks/speed.py [--only WORD]... [--raft-python PYTHON]
+
+Each case runs in a process of its own. API cases time the call; command cases time the whole
+command, start-up included. The videos are rendered once into --folder.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+SIZES = {"256": (256, 256), "1080p": (1920, 1080), "4K": (3840, 2160)}
+RENDERED = {"256": 150, "1080p": 50, "4K": 15}
+"""Frames rendered at each size. Longer videos play them to and fro."""
+
+
+def make_video(path, size, length):
+    import av
+
+    from cyctrack.evaluation.synthetic import random_scene
+
+    stills = path.with_name(f"{size}.npy")
+    if not stills.exists():
+        np.save(stills, np.stack(list(random_scene(99, RENDERED[size], SIZES[size]).frames())))
+    frames = [
+        av.VideoFrame.from_ndarray(f, "rgb24").reformat(format="yuv420p") for f in np.load(stills)
+    ]
+    frames += frames[-2:0:-1]
+    with av.open(str(path.with_suffix(".tmp")), "w", "mp4") as file:
+        stream = file.add_stream("libx264", 30, {"preset": "superfast", "crf": "26"})
+        stream.width, stream.height = SIZES[size]
+        for index in range(length):
+            frames[index % len(frames)].pts = index
+            file.mux(stream.encode(frames[index % len(frames)]))
+        file.mux(stream.encode(None))
+    path.with_suffix(".tmp").rename(path)
+
+
+def time_call(stills, tracker, points, length):
+    """Print the seconds that one tracker takes on frames in memory, after a short warm-up."""
+    frames = np.load(stills)[:length]
+    xy = (np.random.default_rng(0).uniform(0.05, 0.95, (points, 2)) * frames.shape[2:0:-1]).astype(
+        "f"
+    )
+    if tracker in ("fast", "default", "best"):
+        import cyctrack
+
+        def call(frames, xy):
+            return cyctrack.track(frames, xy, preset=tracker)
+    else:
+        import peers
+
+        call = getattr(peers, tracker)
+    call(frames[:3], xy[:10])
+    start = time.perf_counter()
+    call(frames, xy)
+    print(time.perf_counter() - start)
+
+
+def measure(command, folder):
+    """A command's standard output, its seconds and its peak memory in MB."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as errors:
+        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors)
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            errors.seek(0)
+            raise RuntimeError(errors.read().decode().strip().splitlines()[-1])
+    return (
+        output,
+        time.perf_counter() - start,
+        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+    )
+
+
+class Cases:
+    def __init__(self, folder, raft_python):
+        self.folder, self.raft_python = folder, raft_python
+
+    def _own(self, function, *arguments, python=sys.executable):
+        return [python, str(Path(__file__).resolve()), "--call", json.dumps([function, *arguments])]
+
+    def video(self, size, length):
+        path = self.folder / f"{size}-{length}.mp4"
+        if not path.exists():
+            subprocess.run(self._own("make_video", str(path), size, length), check=True)
+        return str(path)
+
+    def call(self, tracker, points=100, length=150, size="256", busy=False):
+        self.video(size, 2)
+        python = self.raft_python if tracker == "raft_small" else sys.executable
+        command = self._own("time_call", f"{size}.npy", tracker, points, length, python=python)
+        other = subprocess.Popen([sys.executable, "-c", "while True: pass"]) if busy else None
+        try:
+            output, _, memory = measure(command, self.folder)
+        finally:
+            if other:
+                other.kill()
+        return length, float(output), memory
+
+    def command(self, frames, *arguments):
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            return frames, *measure(
+                [sys.executable, "-m", "cyctrack", *map(str, arguments)], scratch
+            )[1:]
+
+    def track(self, size, length, *more, grid=10):
+        video = self.video(size, length)
+        return self.command(length, "track", video, "--grid", grid, "--out", "t.csv", *more)
+
+    def segment(self, size, length):
+        from PIL import Image
+
+        width, height = SIZES[size]
+        mask = Image.new("L", (width, height))
+        mask.paste(1, (width // 3, height // 3, width // 2, height // 2))
+        mask.save(self.folder / "mask.png")
+        return self.command(
+            length, "segment", self.video(size, length), "--mask", self.folder / "mask.png"
+        )
+
+    def train(self, steps, files):
+        corpus = self.folder / f"corpus-{files}"
+        if not corpus.exists():
+            corpus.mkdir()
+            for index in range(files):
+                (corpus / f"{index}.mp4").symlink_to(self.video("256", 300))
+        (self.folder / "train.yaml").write_text(f"steps: {steps}\nchecks: 0\n")
+        return self.command(steps, "train", corpus, "--config", self.folder / "train.yaml")
+
+    def all(self):
+        call, track, command, video = self.call, self.track, self.command, self.video
+        return {
+            "peer Lucas-Kanade": lambda: call("lucas_kanade"),
+            "peer DIS": lambda: call("dis"),
+            "peer RAFT-small": lambda: call("raft_small", length=20),
+            "api default": lambda: call("default"),
+            "api fast": lambda: call("fast"),
+            "api best": lambda: call("best"),
+            "api 10 points": lambda: call("default", 10),
+            "api 10,000 points": lambda: call("default", 10_000, 40),
+            "api beside a busy process": lambda: call("default", busy=True),
+            "api 1080p": lambda: call("default", length=50, size="1080p"),
+            "api 4K": lambda: call("default", length=15, size="4K"),
+            "track 256, 600 frames": lambda: track("256", 600),
+            "track 256, 9 points": lambda: track("256", 300, grid=3),
+            "track 256, 10,000 points": lambda: track("256", 40, grid=100),
+            "track 1080p, 600 frames": lambda: track("1080p", 600),
+            "track 1080p, 600 frames, overlay": lambda: track("1080p", 600, "--out", "o.mp4"),
+            "track 4K, 120 frames": lambda: track("4K", 120),
+            "length 1080p, 300 forward": lambda: track("1080p", 300),
+            "length 1080p, 3,000 forward": lambda: track("1080p", 3000),
+            "length 1080p, 300 backward": lambda: track("1080p", 300, "--frame", 299),
+            "length 1080p, 3,000 backward": lambda: track("1080p", 3000, "--frame", 2999),
+            "flow 256": lambda: command(39, "flow", video("256", 40)),
+            "flow 1080p": lambda: command(11, "flow", video("1080p", 12)),
+            "flow 1080p --from": lambda: command(11, "flow", video("1080p", 12), "--from", 4),
+            "segment 256": lambda: self.segment("256", 40),
+            "segment 1080p": lambda: self.segment("1080p", 40),
+            "eval synthetic": lambda: command(8 * 48, "eval", "--benchmark", "synthetic"),
+            "train, 40 steps": lambda: self.train(40, 10),
+            "train, 1 step on 20,000 files": lambda: self.train(1, 20_000),
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", help="run the cases whose names hold this")
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir(), "cyctrack-speed")
+    )
+    parser.add_argument("--raft-python", default=sys.executable, help="one that has torchvision")
+    parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.call:
+        function, path, *rest = arguments.call
+        return globals()[function](Path(path), *rest)
+    arguments.folder.mkdir(exist_ok=True)
+    print("| case | frames/s | seconds | peak MB |\n|---|---|---|---|")
+    for name, case in Cases(arguments.folder.resolve(), arguments.raft_python).all().items():
+        if any(word in name for word in arguments.only or [""]):
+            try:
+                frames, seconds, memory = case()
+                print(
+                    f"| {name} | {frames / seconds:.1f} | {seconds:.1f} | {memory:.0f} |",
+                    flush=True,
+                )
+            except RuntimeError as error:
+                print(f"| {name} | not run: {error} | | |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
