@@ -3,8 +3,10 @@
 import os
 from collections import deque
 from collections.abc import Generator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
+import torch
 from numpy.typing import ArrayLike
 
 from cyctrack.io.flow_files import FlowField
@@ -26,7 +28,14 @@ from cyctrack.tracking.presets import Preset, get_preset
 WeightsLike = str | Path | Network | None
 
 
+@lru_cache(maxsize=1)
+def _shipped_network(device: torch.device) -> Network:
+    return load_weights(None, device)
+
+
 def _network(weights: WeightsLike, device: str | None) -> Network:
+    if weights is None:
+        return _shipped_network(choose_device(device))
     return weights if isinstance(weights, Network) else load_weights(weights, choose_device(device))
 
 

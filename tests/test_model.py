@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cyctrack import InputError, load_weights
 from cyctrack.model.alignment import patch_gradients, patch_offsets, translation_solver
 from cyctrack.model.config import STRIDES, ModelConfig
-from cyctrack.model.correlation import Pyramid, _GatherDot
+from cyctrack.model.correlation import Pyramid, _GatherDot, all_pairs
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import follow, pixel_centres, resize_flow, sample
 from cyctrack.model.weights import save_weights, shipped_weights
@@ -40,7 +40,7 @@ def test_the_lookup_equals_sampling_an_all_pairs_volume(seed):
     xy = torch.rand(2, 5, 2) * 100 - 30
     windows = pyramid.correlate(descriptors, xy, 2)
     for level, stride in enumerate(STRIDES):
-        volume = pyramid.similarity(descriptors[:, :, level], level).flatten(0, 1)[:, None]
+        volume = all_pairs(descriptors[:, :, level], pyramid.level(level)).flatten(0, 1)[:, None]
         around = xy.view(-1, 1, 2) / stride + patch_offsets(5).flatten(0, 1)
         expected = sample(volume, around, padding="zeros").view(2, 5, -1)
         assert torch.allclose(windows[:, :, level], expected, atol=1e-4)

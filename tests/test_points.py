@@ -52,7 +52,8 @@ def test_two_bare_columns_are_x_and_y(text):
     ("text", "expected"),
     [
         (
-            " ,Label,Area,Mean,X,Y,Slice\n1,a.tif,0,9,10.5,20,1\n2,a.tif,0,9,30,40,6\n",
+            " ,Label,Area,Mean,X,Y,Slice\n1,a.tif,0,9,10.5,20,1\n2,a.tif,0,9,30,40,6\n"
+            "3,Mean,0,9,20,30,3.5\n",
             [("1", 0, 10.5, 20), ("2", 5, 30, 40)],
         ),
         (" \tX\tY\tSlice\tFrame\n1\t10\t20\t1\t4\n", [("1", 3, 10, 20)]),
@@ -130,6 +131,13 @@ def test_labelme_points():
 def test_doubtful_files_get_a_message_naming_the_cause(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "x", ["1,030.125", "1.030,125", "1\xa0030,125", "1'030.125", "１０３０.125"]
+)
+def test_thousands_separators_beside_decimals(x):
+    assert read(f"x\ty\n{x}\t5\n") == [("0", 0, 1030.125, 5)]
 
 
 def test_points_on_the_command_line():

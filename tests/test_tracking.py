@@ -13,8 +13,8 @@ from footage import EXAMPLES, picture, poses, render, sliding, sliding_scene, wr
 import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation.synthetic import Layer, Scene
+from cyctrack.io.decoded import DecodedFrame
 from cyctrack.io.queries import Queries, marks_from_rows
-from cyctrack.io.source import Frame
 from cyctrack.io.video import open_video
 from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.observer import Observer
@@ -173,9 +173,9 @@ def test_frames_are_let_go_once_tracked(network):
     frames = np.tile(sliding(), (10, 1, 1, 1))
     steps = new_job(network, write_video("v.mp4", frames), [[40, 30]], 32).steps()
     deque((next(steps) for _ in range(10)), maxlen=0)
-    before = sum(isinstance(thing, Frame) for thing in gc.get_objects())
+    before = sum(type(thing) is DecodedFrame for thing in gc.get_objects())
     deque((next(steps) for _ in range(50)), maxlen=0)
-    assert sum(isinstance(thing, Frame) for thing in gc.get_objects()) < before + 10
+    assert sum(type(thing) is DecodedFrame for thing in gc.get_objects()) < before + 10
     steps.close()
 
 

@@ -183,7 +183,7 @@ def test_clips_stop_at_scene_cuts():
     shot, other = sliding(9, velocity=(4, 0)), sliding(4, seed=3)
     assert np.array_equal(longest_shot(shot), shot)
     assert np.array_equal(longest_shot(np.concatenate([other, shot, other[:2]])), shot)
-    assert len(longest_shot(np.stack([shot[0], 255 - other[0]]))) == 1
+    assert len(longest_shot(np.stack([shot[0] // 4, 255 - other[0] // 4]))) == 1
 
 
 def test_every_shipped_recipe_is_valid():

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -29,8 +30,10 @@ COLUMNS = {
     "visible": ["visible", "occluded"],
 }
 """The headings of each column, best first."""
+FIJI_SUMMARY = {"Mean", "SD", "Min", "Max"}
+"""The labels of the rows that Fiji's Summarize adds."""
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(([.,' ])\d{3})+([.,]\d+)?")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 """A number that has, or may have, thousands separators."""
 
 
@@ -70,8 +73,8 @@ def _column(header: Row, kind: str) -> int | None:
 
 
 def _tidy(cell: str) -> str:
-    """Typographic minus signs, spaces and apostrophes, as plain ones."""
-    return re.sub(r"\s", " ", cell).replace("\N{MINUS SIGN}", "-").replace("’", "'")
+    """Full-width digits and typographic signs, spaces and apostrophes, as plain ones."""
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").replace("’", "'")
 
 
 class Numbers:
@@ -84,17 +87,14 @@ class Numbers:
 
     def __call__(self, row: Row, column: int | None, meaning: str) -> float:
         cell = _tidy(row.cell(column))
-        grouped = GROUPED.fullmatch(cell)
-        if NUMBER.fullmatch(cell):
-            if grouped and (grouped[2] not in self.marks or meaning == "frame"):
+        if grouped := GROUPED.fullmatch(cell):
+            if not NUMBER.fullmatch(cell):
+                cell = cell.replace(grouped[1], "")
+            elif grouped[1] not in self.marks or meaning == "frame":
                 raise InputError(
-                    f"{row.where}: {meaning} '{cell}' is ambiguous, since '{grouped[2]}' may mark "
+                    f"{row.where}: {meaning} '{cell}' is ambiguous, since '{grouped[1]}' may mark "
                     "decimals or thousands; save it without thousands separators"
                 )
-        elif grouped and (grouped[3] or " ")[0] != grouped[2]:
-            cell = cell.replace(grouped[2], "")
-        elif grouped and grouped[2] == " ":
-            cell = cell.replace(" ", "")
         if not NUMBER.fullmatch(cell):
             problem = f"'{row.cell(column)}' is not a number" if cell else "is empty"
             raise InputError(f"{row.where}: {meaning} {problem}")
@@ -131,6 +131,7 @@ def _with_header(header: Row, rows: list[Row], delimiter: str) -> Iterator[Mark]
     ) or ("slice" in headings):
         # Fiji numbers its rows and frames from 1, and its Label is the image's name.
         first_frame, name = 1, name if headings[0] else 0
+        rows = [row for row in rows if not FIJI_SUMMARY.intersection(row.cells[:2])]
     elif frame is None and (timed := [h for h in headings if re.match(r"time|sec|t |.*frame", h)]):
         raise InputError(f"{header.where}: cannot use '{timed[0]}'; give a column named frame")
     number = Numbers([row.cell(column) for row in rows for column in (x, y)], delimiter)

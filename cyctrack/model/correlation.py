@@ -48,7 +48,7 @@ class _GatherDot(torch.autograd.Function):
     def forward(context: Any, table: Tensor, rows: Tensor, vectors: Tensor) -> Tensor:
         context.save_for_backward(table, rows, vectors)
         # Gathering a cache-sized piece at a time is three times faster on a CPU.
-        piece = 128 if table.device.type == "cpu" else 2**17
+        piece = 256 if table.device.type == "cpu" else 2**17
         scores = vectors.new_empty(len(rows), 1, rows.shape[1])
         for start in range(0, len(rows), piece):
             part = slice(start, start + piece)
@@ -121,7 +121,7 @@ class Pyramid:
         skipped = _layout(self.size, 0, device).bounds[first_level]
         frames = torch.arange(len(xy), device=device).view(-1, 1, 1, 1, 1) * self.table.shape[1]
         rows = rows[..., None] + (frames + skipped + layout.starts)
-        return rows + columns[..., None, :], cells - corner
+        return rows.int() + columns.int()[..., None, :], cells - corner
 
     def describe(self, xy: Tensor, first_level: int = 0) -> Tensor:
         """The (B, N, L, C) unit-length features at (B, N, 2) pixel positions."""
@@ -143,11 +143,11 @@ class Pyramid:
             )
         return _interpolate(scores.view(rows.shape), fraction).flatten(-2)
 
-    def similarity(self, descriptors: Tensor, level: int) -> Tensor:
-        """Compare (B, N, C) descriptors with every cell of a level, giving (B, N, h, w)."""
-        cells = self.level(level)
-        with torch.autocast(cells.device.type, enabled=False):
-            return (descriptors @ cells.flatten(1, 2).mT).unflatten(-1, cells.shape[1:3])
+
+def all_pairs(descriptors: Tensor, cells: Tensor) -> Tensor:
+    """Compare (B, N, C) descriptors with every cell of (B, h, w, C) maps, giving (B, N, h, w)."""
+    with torch.autocast(cells.device.type, enabled=False):
+        return (descriptors @ cells.flatten(1, 2).mT).unflatten(-1, cells.shape[1:3])
 
 
 class SoftArgmax(nn.Module):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from cyctrack.model.alignment import patch_gradients, patch_offsets, translation_solver
 from cyctrack.model.config import DENSE_LEVEL, STRIDES, ModelConfig
-from cyctrack.model.correlation import SoftArgmax
+from cyctrack.model.correlation import SoftArgmax, all_pairs
 from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import sample
 
@@ -122,7 +122,7 @@ class PointHead(nn.Module):
 
         evidence = [windows.flatten(2) * 2 - 1, peaks.flatten(2), shifts, brightness * 4]
         evidence += [_log_energy(energy), _colour_distance(difference)]
-        hidden = (self.evidence(torch.cat(evidence, dim=-1)) + context).relu_()
+        hidden = self.evidence(torch.cat(evidence, dim=-1)).add_(context).relu_()
         for layer in self.layers:
             hidden = hidden + layer(hidden).relu_()
         output = self.output(hidden).float()
@@ -139,12 +139,10 @@ class PointHead(nn.Module):
 
         Returns the best (B, N, 2) cell centres in pixels, and the (B, N, h, w) logits of all cells.
         """
-        descriptors = self.descriptors(templates)
-        fine = frames.pyramid.similarity(descriptors[:, :, DENSE_LEVEL], DENSE_LEVEL)
-        coarse = frames.pyramid.similarity(descriptors[:, :, DENSE_LEVEL + 1], DENSE_LEVEL + 1)
-        coarse = functional.interpolate(coarse.transpose(0, 1), scale_factor=2, mode="bilinear")
-        coarse = coarse.transpose(0, 1)
-        logits = coarse.add_(fine).mul_(SEARCH_SHARPNESS)
+        fine, coarse = (frames.pyramid.level(level) for level in (DENSE_LEVEL, DENSE_LEVEL + 1))
+        coarse = functional.interpolate(coarse.movedim(-1, 1), scale_factor=2, mode="bilinear")
+        descriptors = self.descriptors(templates)[:, :, DENSE_LEVEL:].flatten(2) * SEARCH_SHARPNESS
+        logits = all_pairs(descriptors, torch.cat([fine, coarse.movedim(1, -1)], dim=-1))
         best, columns = logits.flatten(2).argmax(-1), logits.shape[-1]
         cells = torch.stack([best % columns, best // columns], dim=-1)
         return (cells + 0.5) * STRIDES[DENSE_LEVEL], logits

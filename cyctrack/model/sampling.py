@@ -50,7 +50,7 @@ def sample(
     grid = xy.reshape(len(xy), 1, -1, 2) * (2 / width)
     if width != height:
         grid[..., 1] *= width / height
-    values = functional.grid_sample(field, grid - 1, mode, padding, align_corners=False)
+    values = functional.grid_sample(field, grid.sub_(1), mode, padding, align_corners=False)
     return values.view(*field.shape[:2], *xy.shape[1:-1])
 
 

@@ -22,6 +22,8 @@ from cyctrack.tracking.rows import Rows
 
 QUERY, LATEST = 0, 1
 """The first two of a point's K templates."""
+CALIBRATION = 0.42
+"""From scores, which were learned on warps and flatter real video, to honest log odds."""
 SAME_START = 2.0
 """Pixels. Starts closer than this lead to the same match, so only one is tried."""
 
@@ -64,6 +66,17 @@ class Estimate(NamedTuple):
     """(N,) pixels²."""
 
 
+class _Verdict(NamedTuple):
+    """What the templates of N points say together."""
+
+    xy: Tensor
+    variance: Tensor
+    score: Tensor
+    """Log odds of being visible at `xy`."""
+    trust: Tensor
+    """The best single template's log odds, limited by the trust in that template."""
+
+
 class Follower:
     def __init__(self, network: Network, preset: Preset) -> None:
         self.network, self.head, self.preset = network, network.point_head, preset
@@ -79,46 +92,49 @@ class Follower:
 
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
         """Remember the points at (N, 2) positions of a frame."""
-        templates = self._remember(frame, xy)[:, None].repeat(1, len(self.periods), 1)
-        zeros = xy.new_zeros(templates.shape[:2])
-        hidden_for = xy.new_zeros(len(xy), dtype=torch.long)
+        with mixed_precision(xy.device):
+            templates = self.head.remember(frame, xy[None])[0]
+        shape = len(xy), len(self.periods)
         return Memory(
-            templates,
-            zeros,
-            zeros + torch.inf,
-            zeros.clone(),
-            xy.clone(),
-            torch.zeros_like(xy),
-            hidden_for,
+            templates=templates[:, None].repeat(1, len(self.periods), 1),
+            variances=xy.new_zeros(shape),
+            trust=xy.new_full(shape, torch.inf),
+            ages=xy.new_zeros(shape),
+            xy=xy.clone(),
+            velocity=torch.zeros_like(xy),
+            hidden_for=xy.new_zeros(len(xy), dtype=torch.long),
         )
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
-        with mixed_precision(xy.device):
-            return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
-
-    def _remember(self, frame: Encoded, xy: Tensor) -> Tensor:
-        with mixed_precision(xy.device):
-            return self.head.remember(frame, xy[None])[0]
+        return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
 
     def _surprise(self, distance: Tensor, hidden_for: Tensor) -> Tensor:
         return (distance / (hidden_for + self.preset.jump_scale)).log1p() * self.preset.jump_penalty
 
+    def _search(self, memory: Memory, frame: Encoded, lost: Tensor) -> tuple[Tensor, Tensor]:
+        """Look for the `lost` rows in the whole frame, with each of their templates in turn.
+
+        Returns the templates used, and their best positions.
+        """
+        sought = memory.templates[lost, (LATEST - memory.hidden_for[lost]) % len(self.periods)]
+        return sought, self.head.search(sought[None], frame)[0][0]
+
     def _locate(self, memory: Memory, frame: Encoded, expected: Tensor, coasted: Tensor) -> Tensor:
         """The (N, 2) matches of the latest templates. Only the hard ones get more than one step."""
         preset, latest = self.preset, memory.templates[:, LATEST]
+        if not preset.locating_steps and len(lost := (memory.hidden_for % 2).nonzero()[:, 0]):
+            expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
         xy, _, logit = self._match(latest, frame, expected)
         unsure = (logit < preset.search_below) | (memory.hidden_for > 0)
         hard = (unsure | (length(xy - expected) > SAME_START)).nonzero()[:, 0]
-        if not len(hard):
+        if not (len(hard) and preset.locating_steps):
             return xy
         # The dense head misses small, fast things, which their own velocity may still predict.
         torn = hard[length(expected - coasted)[hard] > SAME_START]
         lost = unsure.nonzero()[:, 0]
-        # A lost point is searched for in the whole frame, with each of its templates in turn.
-        slots = (LATEST - memory.hidden_for[lost]) % len(self.periods)
-        sought = memory.templates[lost, slots]
+        sought, spots = self._search(memory, frame, lost)
         templates = torch.cat([latest[hard], latest[torn], sought])
-        tries = torch.cat([xy[hard], coasted[torn], self.head.search(sought[None], frame)[0][0]])
+        tries = torch.cat([xy[hard], coasted[torn], spots])
         for _ in range(preset.locating_steps):
             tries, log_error, logit = self._match(templates, frame, tries)
         owners = torch.cat([hard, torn, lost])
@@ -132,37 +148,38 @@ class Follower:
             best[rows] = merit.maximum(best[rows])
         return xy
 
-    def _fuse(
-        self, memory: Memory, frame: Encoded, xy: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Match every template from (N, 2) `xy`.
-
-        Returns the position, the templates' joint score, the best trusted one's, and the variance.
-        """
+    def _fuse(self, memory: Memory, frame: Encoded, xy: Tensor) -> _Verdict:
+        """Match every template from (N, 2) `xy`, and weigh their answers."""
         preset, (count, slots) = self.preset, memory.variances.shape
+        templates = memory.templates.flatten(0, 1)
         for _ in range(preset.fusing_steps):
-            match = self._match(
-                memory.templates.flatten(0, 1), frame, xy.repeat_interleave(slots, 0)
-            )
+            match = self._match(templates, frame, xy.repeat_interleave(slots, 0))
             answers, logits = match.xy.view(count, slots, 2), match.logit.view(count, slots)
-            variances = (
-                memory.variances + (2 * match.log_error.view(count, slots).clamp(-4, 4)).exp()
+            error = match.log_error.view(count, slots).clamp(-4, 4).exp()
+            shared = 2 * preset.error_correlation * memory.variances.sqrt()
+            variances, chances = (
+                memory.variances + error * (error + shared),
+                logits.sigmoid() + 1e-6,
             )
-            chances = logits.sigmoid() + 1e-6
-            leader = (chances**3 / variances).argmax(1).view(-1, 1, 1).expand(-1, 1, 2)
-            agrees = length(answers - answers.gather(1, leader)) < preset.agreement
+            leader = (chances**3 / variances).argmax(1)
+            leader = leader.masked_fill(logits[:, QUERY] > preset.query_leads_above, QUERY)
+            leading = answers.gather(1, leader.view(-1, 1, 1).expand(-1, 1, 2))
+            agrees = length(answers - leading) < preset.agreement
             weights = agrees * chances / variances
             weights = weights / weights.sum(1, keepdim=True)
             xy = (weights[..., None] * answers).sum(1)
         logits = logits.where(agrees, logits.clamp(max=-1))
         score = torch.lerp(logits.amax(1), logits.mean(1), preset.consensus)
-        vouched = logits.minimum(memory.trust).amax(1)
-        return xy, score, vouched, (weights * variances).sum(1)
+        # Templates that have slid onto an occluder must not outvote the query's own.
+        score = score.maximum(logits[:, QUERY] - preset.query_margin)
+        return _Verdict(
+            xy, (weights * variances).sum(1), score, logits.minimum(memory.trust).amax(1)
+        )
 
     def step(
         self, memory: Memory, frame: Encoded, motion: Motion | None, previous: Encoded
     ) -> Estimate:
-        """Move the points on to `frame`, updating `memory` in place."""
+        """Move the points on from `previous` to `frame`, updating `memory` in place."""
         preset, was_visible = self.preset, memory.hidden_for == 0
         carried = memory.xy if motion is None else memory.xy + motion.camera
         expected = coasted = carried + memory.velocity
@@ -170,20 +187,19 @@ class Follower:
             flow = flow_at(motion.flow, memory.xy[None], preset.flow_spacing)[0]
             expected = (memory.xy + flow).where(was_visible[:, None], coasted)
 
-        xy, score, vouched, variance = self._fuse(
-            memory, frame, self._locate(memory, frame, expected, coasted)
-        )
-        doubt = preset.refind_margin + self._surprise(length(xy - expected), memory.hidden_for)
-        score = score - doubt * ~was_visible - preset.drift_penalty * variance.log1p()
-        fresh = self._remember(frame, xy)
-        # The round trip is a second opinion, which a sure match does not need.
-        unsure = (was_visible & (score < preset.return_below)).nonzero()[:, 0]
-        if len(unsure) and preset.return_penalty:
-            home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
-            score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
+        with mixed_precision(memory.xy.device):
+            located = self._locate(memory, frame, expected, coasted)
+            xy, variance, score, trust = self._fuse(memory, frame, located)
+            fresh = self.head.remember(frame, xy[None])[0]
+            # The round trip is a second opinion, which a sure match does not need.
+            unsure = (was_visible & (score < preset.return_below)).nonzero()[:, 0]
+            if len(unsure):
+                home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
+                score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
+        surprise = self._surprise(length(xy - expected), memory.hidden_for)
+        doubt = (preset.refind_margin + surprise) * ~was_visible
         # A template is no surer than the match it came from, so one lucky guess cannot snowball.
-        trust = vouched - doubt * ~was_visible
-        score = score.minimum(trust - preset.caution)
+        score, trust = score.minimum(trust - preset.caution) - doubt, trust - doubt
         xy = xy.where((score > preset.follow_above)[:, None], coasted)
         score = score.where(inside(xy, frame.size), -torch.inf)
 
@@ -199,4 +215,4 @@ class Follower:
         memory.variances[points, slots] = variance[points]
         memory.trust[points, slots] = trust[points] + preset.recovery
         memory.ages.mul_(~renew)
-        return Estimate(xy, score.sigmoid(), variance)
+        return Estimate(xy, (score * CALIBRATION).sigmoid(), variance)

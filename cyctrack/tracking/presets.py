@@ -8,6 +8,8 @@ from cyctrack.io.source import Size
 
 MAX_ENLARGEMENT = 2.0
 """Enlarging a frame lets the network see finer detail, up to about this factor."""
+LARGE_SOURCE_GAIN = 1.25
+"""A source that is more than halved is seen this much larger, to keep its small things."""
 MAX_WORKING_PIXELS = 3840 * 2160
 
 
@@ -17,18 +19,24 @@ class Preset:
 
     side: int
     """The working frame has the area of a square of this side."""
-    flow_iterations: int = 2
+    flow_iterations: int = 1
     """Of the dense head, whose flow says where to start looking. 0 leaves it out."""
     flow_spacing: int = 2
     """That flow is found on every so many stride-8 cells."""
     locating_steps: int = 2
-    """Further point-head steps, from each start, for a point that one step did not settle."""
+    """Further point-head steps, from each start, for a point that one step did not settle.
+    At 0 a hidden point's one step starts from a search on every other frame."""
     search_below: float = 1.0
     """A first step that scores below this starts a search of the whole frame."""
     fusing_steps: int = 1
     """Point-head steps with every template, from the best start."""
     refresh_periods: tuple[int, ...] = (1, 6)
     """Frames between renewals of each template but the query's, which is never renewed."""
+    dense_side: int = 640
+    """Like `side`, for dense flow of frames larger than that."""
+    dense_iterations: int = 6
+    variational_warps: int = 3
+    """Rounds of pixel-level refinement of dense flow at each scale. 0 leaves it out."""
     agreement: float = 3.0
     """Templates whose answers lie further than this from the leading one are outvoted."""
     consensus: float = 0.7
@@ -37,9 +45,9 @@ class Preset:
     """Below this score no template is renewed, so an occluder is not learned."""
     follow_above: float = -1.0
     """Below this score the match is ignored and the point coasts."""
-    refind_margin: float = 1.5
+    refind_margin: float = 2.0
     """Extra evidence that a hidden point needs: it gets many chances to meet a look-alike."""
-    jump_penalty: float = 0.3
+    jump_penalty: float = 0.4
     """Score lost per e-fold of distance from where a point was expected."""
     jump_scale: float = 4.0
     """The distance from which that penalty bites. It grows by a pixel for each frame hidden."""
@@ -47,14 +55,16 @@ class Preset:
     """Weight of the latest move in a point's velocity."""
     coasting: float = 0.9
     """Share of its velocity that a hidden point keeps each frame."""
-    dense_side: int = 640
-    """Like `side`, for dense flow of frames larger than that."""
-    dense_iterations: int = 6
-    variational_warps: int = 3
-    """Rounds of pixel-level refinement of dense flow at each scale. 0 leaves it out."""
-    drift_penalty: float = 0.0
-    return_penalty: float = 0.4
     return_below: float = 3.0
+    """A match that scores below this is also tracked back to the previous frame."""
+    return_penalty: float = 0.4
+    """Score lost per pixel by which that round trip misses."""
+    error_correlation: float = 0.15
+    """Between successive matches. Above 0, drift is taken to build up faster than by chance."""
+    query_leads_above: float = 2.0
+    """With this score the query's template leads, however precise the others think they are."""
+    query_margin: float = 1.0
+    """A point scores at least what the query's template does, less this."""
     caution: float = 0.7
     """Taken off the best single template's score, which is the best of several and so flatters."""
     recovery: float = 0.2
@@ -62,7 +72,8 @@ class Preset:
 
     def working_size(self, size: Size, resolution: int | None = None) -> Size:
         """The size at which the network sees a frame, aspect kept; `resolution` is a short side."""
-        scale = min(self.side / math.sqrt(size[0] * size[1]), MAX_ENLARGEMENT)
+        scale = self.side / math.sqrt(size[0] * size[1])
+        scale = min(max(scale, min(scale * LARGE_SOURCE_GAIN, 0.5)), MAX_ENLARGEMENT)
         if resolution is not None:
             scale = resolution / min(size)
             if resolution < 16 or size[0] * size[1] * scale**2 > MAX_WORKING_PIXELS:
@@ -74,9 +85,13 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=256,
+        side=176,
         flow_iterations=0,
-        locating_steps=1,
+        locating_steps=0,
+        refresh_periods=(1,),
+        return_below=-math.inf,
+        consensus=0.5,
+        caution=0,
         dense_side=384,
         dense_iterations=3,
         variational_warps=0,

@@ -5,10 +5,13 @@ an idle machine and nearly everything on a busy one. So torch gets one thread pe
 workers take different frames, or different groups of points.
 """
 
+import ctypes
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -50,12 +53,22 @@ class Workers:
         return self.ahead(self.submit(function, item) for item in items)
 
 
+@cache
+def _reuse_freed_memory() -> None:
+    """Stop glibc returning each frame's tensors to the system: refaulting them costs a tenth."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, megabytes in ((trim_threshold, 128), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
+
+
 @contextmanager
 def workers_for(device: torch.device, most: int = MAX_WORKERS) -> Iterator[Workers]:
     """Workers for as many cores as torch would use. A GPU is fed by one."""
     threads = torch.get_num_threads()
     workers = Workers(min(threads, most, MAX_WORKERS) if device.type == "cpu" else 1)
     torch.set_num_threads(1)
+    _reuse_freed_memory()
     try:
         yield workers
     finally:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from cyctrack.model.config import DENSE_LEVEL, STRIDES
+from cyctrack.model.correlation import all_pairs
 from cyctrack.model.dense_head import flow_at
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
@@ -89,7 +90,9 @@ def point_losses(
     templates = head.remember(source, legs.source)
     best_match, logits = head.search(templates, target)
     seen, exact = legs.weight * legs.visible, legs.weight * (legs.slack == 0)
-    finer = target.pyramid.similarity(head.descriptors(templates)[:, :, 1], 1) * FINE_SHARPNESS
+    finer = (
+        all_pairs(head.descriptors(templates)[:, :, 1], target.pyramid.level(1)) * FINE_SHARPNESS
+    )
     contrastive = losses.contrastive_loss(logits, legs.target / STRIDES[DENSE_LEVEL], seen)
     contrastive = contrastive + losses.contrastive_loss(finer, legs.target / STRIDES[1], seen) / 2
 

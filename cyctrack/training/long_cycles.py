@@ -27,7 +27,7 @@ from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
 
 WALKER = replace(PRESETS["default"], flow_iterations=0, locating_steps=2)
 """Hops are short, so the dense head would double the cost for little."""
-SURE = 0.6
+SURE = 0.54
 """The confidence that a point needs on every frame of the way, both out and back."""
 SLACK = 0.5
 """Pixels of error that a verified track is not trusted to teach."""
