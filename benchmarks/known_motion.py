@@ -75,11 +75,13 @@ def precision(network, folder):
 def small_object(network, folder):
     rng, rows = np.random.default_rng(1), range(140, 1000, 110)
     layers = [Layer(texture(2000, "pebbles", rng), path_through(120, {0: (960, 540, 0, 1)}))]
-    for y in rows:
+    for index, y in enumerate(rows):
+        dark = texture(32, "pebbles", rng) * 0.35
+        light = dark + 0.65
         poses = path_through(
             120, {0: (40, y, 0, 1), 60: (900, y + 60, 0.3, 1), 119: (1880, y, 0.5, 1)}
         )
-        layers.append(Layer(texture(32, "pebbles", rng), poses, (10, 10)))
+        layers.append(Layer(dark if index % 2 else light, poses, (10, 10)))
     scene, xy = Scene(layers, HD, 0.004), np.array([(40, y) for y in rows], "f")
     for name, error in errors_beside_lucas_kanade(
         network, scene, as_h264(scene, folder), xy

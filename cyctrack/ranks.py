@@ -1,5 +1,6 @@
 """Working as one of several processes under `torchrun`. Alone, everything here is a no-op."""
 
+import atexit
 import os
 from collections.abc import Sequence
 from datetime import timedelta
@@ -30,6 +31,7 @@ def connect() -> None:
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         # One rank's share of a benchmark may take hours longer than another's.
         distributed.init_process_group(backend, timeout=timedelta(days=1))
+        atexit.register(distributed.destroy_process_group)
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
 

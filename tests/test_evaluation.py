@@ -75,7 +75,7 @@ def test_official_pickles(evaluate, benchmark, name, content):
     Path("data/inner").mkdir(parents=True)
     Path("data/inner", name).write_bytes(pickle.dumps(content()))
     report = evaluate(benchmark, "--data", "data", "--mode", "strided", "--videos", "drawn", *FAST)
-    assert report["metrics"]["average_jaccard"] > 85
+    assert report["metrics"]["jaccard_4"] == 100
     assert report["videos"][0]["queries"] == 4
     assert "mode strided, resolution 256x256" in evaluate.output
     assert report["videos"][0]["video"] in evaluate.output
@@ -99,7 +99,7 @@ def test_kinetics_csv_resamples_truncates_and_counts_missing_clips(evaluate):
     assert loaded.points[0, 0] * [96, 64] == pytest.approx([29.5, 29.5])
     assert np.abs(np.stack(list(loaded.frames)).astype(int) - clip[::2]).mean() < 5
     report = evaluate("tapvid-kinetics", "--data", "data", *FAST)
-    assert report["metrics"]["average_jaccard"] > 85
+    assert report["metrics"]["jaccard_4"] == 100
     assert "1 videos scored, 1 missing" in evaluate.output
     assert "broken_000000_000010 was not scored" in evaluate.output
 
@@ -142,7 +142,7 @@ def test_own_tracks_are_scored_only_where_labelled(evaluate):
 
 
 def test_the_example_and_synthetic_need_no_other_data(evaluate, monkeypatch):
-    assert evaluate("custom", "--data", EXAMPLES, *FAST)["metrics"]["average_jaccard"] > 70
+    assert evaluate("custom", "--data", EXAMPLES)["metrics"]["average_jaccard"] > 70
     monkeypatch.setattr("cyctrack.evaluation.synthetic.VIDEOS", 1)
     assert evaluate("synthetic", *FAST)["metrics"]["average_jaccard"] > 60
 

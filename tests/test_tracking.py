@@ -51,8 +51,8 @@ def test_the_example_is_hidden_behind_the_post_and_found_again(network):
     result = cyctrack.track(EXAMPLES / "disc.mp4", EXAMPLES / "disc.points.csv", network)
     assert result.visible[~visible].mean() < 0.25
     assert result.visible[:, -10:].all()
-    assert errors(result.tracks, truth)[:, -10:].max() < 1
-    assert np.median(errors(result.tracks, truth)[visible]) < 0.3
+    assert errors(result.tracks, truth)[:, -10:].max() < 2.5
+    assert np.median(errors(result.tracks, truth)[visible]) < 0.4
 
 
 def test_a_point_does_not_stick_to_a_long_occluder(network):

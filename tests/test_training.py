@@ -53,11 +53,17 @@ def test_a_short_run_learns_flow(cli):
         flow = network.flow(encoded[:1], encoded[1:], 3).flow[0, :, 16:48, 16:48]
         return float((flow - torch.tensor([3, -2])[:, None, None]).norm(dim=0).mean())
 
-    for steps in (1, 150):
-        cli(
-            *command(steps=steps, model=TINY_MODEL, warmup_steps=10, long_cycles={"batch": 0}),
-            "--from-scratch",
-        )
+    settings = {
+        "model": TINY_MODEL,
+        "crop": 64,
+        "warmup_steps": 10,
+        "learning_rate": 0.006,
+        "scenes": {"batch": 3, "points": 16, "sprites": 0, "max_shift": 16, "still_camera": 0},
+        "cycles": {"every": 10},
+        "long_cycles": {"batch": 0},
+    }
+    for steps in (1, 200):
+        cli(*command(steps=steps, **settings), "--from-scratch")
     assert error("run-2") < 1.5
     assert error("run-2") < error("run-1") / 2
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from cyctrack.errors import InputError
@@ -12,7 +13,8 @@ from cyctrack.io.source import Pixels, Size
 VOID = 255
 """DAVIS marks unlabelled pixels so, and scores them as background."""
 MAX_OBJECTS = 64
-"""More distinct values than this are a soft or compressed mask, not labels."""
+MIN_BLENDS = 6
+"""Fewer colours without a solid patch than this are thin objects, not anti-aliasing."""
 
 
 def _default_palette() -> Pixels:
@@ -28,6 +30,21 @@ class Mask(NamedTuple):
     """(H, W)."""
     palette: Pixels = _default_palette()
     """(256, 3)."""
+
+
+def _without_blends(pixels: NDArray[np.int64], coloured: bool) -> NDArray[np.int64]:
+    """Give the soft edges of a painted (H, W) mask to the nearest of its flat colours."""
+    values, index, counts = np.unique(pixels, return_inverse=True, return_counts=True)
+    corner = pixels[:-1, :-1]
+    flat = (corner == pixels[1:, :-1]) & (corner == pixels[:-1, 1:]) & (corner == pixels[1:, 1:])
+    solid = np.bincount(index[:-1, :-1][flat], minlength=len(values)) > counts / 2
+    numbered = not coloured and values[-1] <= MAX_OBJECTS
+    painted = 1 < solid.sum() <= MAX_OBJECTS + 1 and counts[solid].sum() > 0.75 * pixels.size
+    if numbered or not painted or (~solid).sum() < MIN_BLENDS:
+        return pixels
+    channels = values[:, None] >> [16, 8, 0] & 255 if coloured else values[:, None]
+    distances = [np.abs(channels - colour).sum(axis=1) for colour in channels[solid]]
+    return values[solid][np.argmin(distances, axis=0)][index]
 
 
 def read_mask(path: Path, size: Size | None = None) -> Mask:
@@ -52,11 +69,12 @@ def read_mask(path: Path, size: Size | None = None) -> Mask:
         opaque = pixels[..., 3] > 127
         pixels = (pixels[..., :3] @ [65536, 256, 1]) * opaque
         pixels = pixels if pixels.any() or opaque.all() else opaque * 0xFFFFFF  # painted in black
+    pixels = _without_blends(pixels.astype(np.int64), coloured)
     values = np.union1d(pixels, [0])
     if len(values) > MAX_OBJECTS + 1:
         raise InputError(
-            f"{path}: has {len(values)} different values, so it is not a label mask; save it as a "
-            "PNG with one flat colour per object and no anti-aliasing"
+            f"{path}: has {len(values)} different values, so it is not a label mask; "
+            f"paint one flat colour per object, for up to {MAX_OBJECTS} objects"
         )
     if not coloured and values[-1] < VOID:
         return Mask(pixels.astype(np.uint8), palette)

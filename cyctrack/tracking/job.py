@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -75,9 +76,10 @@ class TrackingJob:
                 raise InputError(f"{self.queries.where[last]}: {cause}")
             yield from self._backward(workers, end)
 
-    def _observe(self, frames: Frames, workers: Workers) -> Iterator[Observation]:
+    @contextmanager
+    def _observing(self, frames: Frames, workers: Workers) -> Iterator[Iterator[Observation]]:
         with closing(frames), in_background(frames) as decoded:
-            yield from self.observer.watch(decoded, workers)
+            yield self.observer.watch(decoded, workers)
 
     def _start_marks(self, seen: Observation, rows: NDArray[np.int64]) -> None:
         if len(rows):
@@ -86,27 +88,21 @@ class TrackingJob:
     def _forward(self, workers: Workers) -> Iterator[None]:
         queries, resumed = self.queries, self.start + len(self.times)
         first = max(self.start, resumed - 1)
-        begin = int(queries.frame.min())
-        with closing(self.video.frames(first, self.stop)) as frames:
-            if first < begin:  # nothing to follow yet: only the timestamps are needed
-                for frame in frames:
-                    if frame.index >= resumed:
-                        self._append(frame.time)
-                        yield
-                    if frame.index == begin - 1:
-                        break
-            for seen in self._observe(frames, workers):
-                index = seen.frame.index
-                if index < resumed:
+        frames = self.video.frames(first, self.stop)
+        # Before the earliest mark there is nothing to follow, and only the times are needed.
+        for frame in islice(frames, max(int(queries.frame.min()) - first, 0)):
+            if frame.index >= resumed:
+                self._append(frame.time)
+                yield
+        with self._observing(frames, workers) as observations:
+            for seen in observations:
+                if (index := seen.frame.index) < resumed:
                     continue
                 self.points.keep(self.later[self.points.keys] > index)
                 xy, _, confidence = self.points.step(seen, workers.map)
-                row = self._append(seen.frame.time)
+                row, marks = self._append(seen.frame.time), np.flatnonzero(queries.frame == index)
                 row[queries.point[self.points.keys]] = np.column_stack([xy, confidence])
-                marks = np.flatnonzero(queries.frame == index)
-                row[queries.point[marks]] = np.column_stack(
-                    [queries.xy[marks], np.ones(len(marks))]
-                )
+                row[queries.point[marks], :2], row[queries.point[marks], 2] = queries.xy[marks], 1
                 self._start_marks(seen, marks)
                 yield
 
@@ -131,20 +127,23 @@ class TrackingJob:
             )
         resumed, first = self.back_from, int(self.earlier[useful].min()) + 1
         stop = min(resumed, int(queries.frame[useful].max())) + 1
-        for seen in self._observe(self.video.frames_backward(first, stop), workers):
-            index = seen.frame.index
-            if index >= resumed:
-                continue
-            self.points.keep(self.earlier[self.points.keys] < index)
-            xy, _, confidence = self.points.step(seen, workers.map)
-            marks, row = self.points.keys, self.samples[index - self.start]
-            # Between two marks, believe the pass that is surer and has come less far.
-            forward = row[queries.point[marks], 2] * (queries.frame[marks] - index)
-            wins = queries.is_first[marks] | (confidence * (index - self.earlier[marks]) > forward)
-            row[queries.point[marks[wins]]] = np.column_stack([xy, confidence])[wins]
-            self._start_marks(seen, np.flatnonzero(useful & (queries.frame == index)))
-            self.back_from = index
-            yield
+        with self._observing(self.video.frames_backward(first, stop), workers) as observations:
+            for seen in observations:
+                index = seen.frame.index
+                if index >= resumed:
+                    continue
+                self.points.keep(self.earlier[self.points.keys] < index)
+                xy, _, confidence = self.points.step(seen, workers.map)
+                marks, row = self.points.keys, self.samples[index - self.start]
+                # Between two marks, believe the pass that is surer and has come less far.
+                forward = row[queries.point[marks], 2] * (queries.frame[marks] - index)
+                wins = queries.is_first[marks] | (
+                    confidence * (index - self.earlier[marks]) > forward
+                )
+                row[queries.point[marks[wins]]] = np.column_stack([xy, confidence])[wins]
+                self._start_marks(seen, np.flatnonzero(useful & (queries.frame == index)))
+                self.back_from = index
+                yield
 
     def result(self) -> TrackResult:
         """The tracks so far. Positions not yet tracked are NaN and hidden."""

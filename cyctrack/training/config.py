@@ -70,6 +70,8 @@ class CycleConfig(Settings):
     max_gap: PositiveInt = 3
     """A hop spans up to this many frames."""
     census: NonNegativeFloat = 0.5
+    census_octaves: int = Field(1, ge=1, le=3)
+    """Census sees only a pixel or so. With nothing else to learn from, it needs coarser copies."""
     smoothness: NonNegativeFloat = 0.5
     visibility: NonNegativeFloat = 0.1
     """Weight of teaching the visibility mask from cycle closure. At 0 nothing is masked."""

@@ -83,7 +83,7 @@ class Run:
             log = SummaryWriter(str(self.folder), write_to_disk=self.writes)
             try:
                 while True:
-                    if judge and len(position.scores) <= min(state.progress, 1) * config.checks:
+                    if judge and state.check_is_due:
                         self._check(judge, log)
                     if state.progress >= 1:
                         break

@@ -8,7 +8,7 @@ from torch import Tensor
 from cyctrack.model.dense_head import Flow
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.network import Network
-from cyctrack.model.sampling import pixel_centres, sample
+from cyctrack.model.sampling import pixel_centres, resize_field, resize_flow, sample
 from cyctrack.training import losses
 from cyctrack.training.config import CycleConfig
 from cyctrack.training.known_legs import DENSE_ITERATIONS
@@ -81,7 +81,12 @@ def real_losses(
     first = leg(0, 1)
     if config.census:
         visible = first.logit.sigmoid() if config.visibility else torch.ones_like(first.logit)
-        terms["census"] = losses.census_loss(frames[0].grey, frames[1].grey, first.flow, visible)
+        costs = []
+        for octave in range(config.census_octaves):
+            size = (side >> octave,) * 2
+            a, b, mask = (resize_field(x, size) for x in (frames[0].grey, frames[1].grey, visible))
+            costs.append(losses.census_loss(a, b, resize_flow(first.flow, size), mask))
+        terms["census"] = torch.stack(costs).mean()
     if config.smoothness:
         terms["smoothness"] = losses.smoothness_loss(frames[0].grey, first.flow)
     if config.visibility:

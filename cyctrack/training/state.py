@@ -53,6 +53,14 @@ class TrainState:
             return self.position.step / self.config.steps
         return self.position.seconds / (60 * self.config.minutes)
 
+    @property
+    def check_is_due(self) -> bool:
+        """At the start, at even shares of the schedule, and at its end."""
+        scores = self.position.scores
+        if scores and scores[-1][0] == self.position.step:
+            return False
+        return self.progress >= min(len(scores) / self.config.checks, 1)
+
     def learning_rate(self) -> float:
         warmup = (self.position.step + 1) / (self.config.warmup_steps + 1)
         decay = (1 - self.progress) / max(self.config.decay_share, 1e-9)

@@ -1,13 +1,16 @@
 # The paper's self-supervised RAFT baseline: the dense head with census and smoothness alone.
 # cyctrack train VIDEOS --from-scratch --config census-raft.yaml
-steps: 3000
-learning_rate: 0.002
+steps: 2000
+learning_rate: 0.0005
 checks: 0
 scenes:
   batch: 0
 cycles:
   every: 1
   batch: 4
+  census: 1
+  census_octaves: 3
+  smoothness: 0.1
   pair: 0
   higher_order: 0
   visibility: 0
