@@ -173,7 +173,7 @@ def check_request(
         video.check_range(start, end, int(queries.frame[row]), f"{queries.where[row]}: ")
     check_samples(len(queries.ids), video.expected_frames(start, end) or 0)
     # A header that doubts the last mark is checked by decoding, which is far quicker than tracking.
-    if queries.frame[last] >= max((video.length or video.expected_length or 0) - 1, 1):
+    if queries.frame[last] >= (video.length or video.expected_length or 1):
         try:
             video.frame(int(queries.frame[last]))
         except DamagedVideoError:
