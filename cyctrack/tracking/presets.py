@@ -65,7 +65,7 @@ class Preset:
     """With this score the query's template leads, however precise the others think they are."""
     query_margin: float = 1.0
     """A point scores at least what the query's template does, less this."""
-    caution: float = 0.7
+    caution: float = 0.2
     """Taken off the best single template's score, which is the best of several and so flatters."""
     recovery: float = 0.2
     """Trust regained with each renewal, as a doubtful find keeps being confirmed."""
@@ -101,8 +101,9 @@ PRESETS = {
         side=512,
         flow_iterations=4,
         flow_spacing=1,
-        locating_steps=2,
         fusing_steps=2,
+        agreement=4.5,
+        return_penalty=0.3,
         refresh_periods=(1, 4, 12),
         dense_side=900,
         variational_warps=5,
