@@ -24,6 +24,8 @@ QUERY, LATEST = 0, 1
 """The first two of a point's K templates."""
 CALIBRATION = 0.42
 """From scores, which were learned on warps and flatter real video, to honest log odds."""
+LEAVING_FRAMES = 2
+"""A point that crosses the edge later than this after being lost was covered, and is guessed."""
 SAME_START = 2.0
 """Pixels. Starts closer than this lead to the same match, so only one is tried."""
 
@@ -55,6 +57,8 @@ class Memory(Rows):
     """(N, 2) pixels per frame, less the camera's."""
     hidden_for: Tensor
     """(N,) frames."""
+    departed: Tensor
+    """(N,): whether it was lost by leaving the picture."""
 
 
 class Estimate(NamedTuple):
@@ -103,6 +107,7 @@ class Follower:
             xy=xy.clone(),
             velocity=torch.zeros_like(xy),
             hidden_for=xy.new_zeros(len(xy), dtype=torch.long),
+            departed=xy.new_zeros(len(xy), dtype=torch.bool),
         )
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
@@ -197,6 +202,8 @@ class Follower:
                 home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
                 score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
         surprise = self._surprise(length(xy - expected), memory.hidden_for)
+        # A point that has left the picture comes back at its edge, not in its middle.
+        surprise = surprise * (1 + preset.absence_factor * memory.departed)
         doubt = (preset.refind_margin + surprise) * ~was_visible
         # A template is no surer than the match it came from, so one lucky guess cannot snowball.
         score, trust = score.minimum(trust - preset.caution) - doubt, trust - doubt
@@ -209,6 +216,8 @@ class Follower:
         memory.velocity[:] = moving.where((visible & was_visible)[:, None], slowing)
         memory.xy[:] = xy
         memory.hidden_for.add_(1).mul_(~visible)
+        leaving = ~inside(xy, frame.size) & (memory.hidden_for <= LEAVING_FRAMES)
+        memory.departed[:] = (memory.departed | leaving) & ~visible
         renew = (memory.ages.add_(1) >= self.periods) & (score > preset.renew_above)[:, None]
         points, slots = renew.nonzero().unbind(1)
         memory.templates[points, slots] = fresh[points]

@@ -51,6 +51,8 @@ class Preset:
     """Score lost per e-fold of distance from where a point was expected."""
     jump_scale: float = 4.0
     """The distance from which that penalty bites. It grows by a pixel for each frame hidden."""
+    absence_factor: float = 3.0
+    """That penalty counts this many more times for a point that has left the picture."""
     velocity_gain: float = 0.7
     """Weight of the latest move in a point's velocity."""
     coasting: float = 0.9
