@@ -19,8 +19,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = str(path)
+        if error.errno and (error.filename is None or temporary.name in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     finally:
         if temporary.is_dir():

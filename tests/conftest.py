@@ -15,7 +15,7 @@ settings.load_profile("quick")
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CYCTRACK_CACHE", str(tmp_path / "cache"))
-    # No test may reach a real archive: nothing listens here.
+    # No test may reach a real archive: this folder does not exist.
     monkeypatch.setenv("CYCTRACK_MIRROR", "file:///nonexistent")
 
 

@@ -144,7 +144,7 @@ def test_damage_keeps_the_tracks_before_it(cli):
 def test_a_full_disk_leaves_earlier_results_whole(cli, monkeypatch):
     def filling(_):
         yield "half a file"
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device", f"file:{next(Path().glob('.*'))}")
 
     Path("t.csv").write_text("earlier")
     monkeypatch.setitem(exports.TEXT_FORMATS, ".csv", filling)

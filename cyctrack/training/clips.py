@@ -17,10 +17,10 @@ from cyctrack.io.source import resize
 from cyctrack.io.video import open_video
 from cyctrack.training.config import DataConfig
 
-CUT_CHANGE = 30.0
-"""Mean grey levels, of 255, by which thumbnails must differ across a scene cut."""
+CUT_CHANGE = 15.0, 60.0
+"""Mean grey levels, of 255, between thumbnails: less is never a scene cut, and more always is."""
 CUT_CONTRAST = 3.0
-"""A cut also changes the picture this many times more than the clip's typical frame does."""
+"""In between, a cut changes the picture this many times more than the clip's typical frame does."""
 OWN_SPRITE_SHARE = 0.3
 """Share of occluders cut from their own background, which are the hardest to tell from it."""
 READ_AHEAD = 2
@@ -33,7 +33,7 @@ def longest_shot(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
     thumbnails = np.stack([resize(frame, (16, 16)) for frame in frames])
     change = np.abs(np.diff(thumbnails.astype(np.float32), axis=0)).mean((1, 2, 3))
     typical = np.sort(change)[(len(change) - 1) // 2]
-    cuts = np.flatnonzero(change > min(max(CUT_CHANGE / 2, CUT_CONTRAST * typical), 2 * CUT_CHANGE))
+    cuts = np.flatnonzero(change > np.clip(CUT_CONTRAST * typical, *CUT_CHANGE))
     return max(np.split(frames, cuts + 1), key=len)
 
 
