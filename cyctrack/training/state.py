@@ -13,8 +13,9 @@ from cyctrack.model.weights import read_tensors, write_tensors
 from cyctrack.training.config import TrainConfig
 from cyctrack.training.optimizer import Optimizer
 
-CLEAR_GAIN = 1.0
-"""Points of the judge's score, of 100, by which new weights must beat the starting ones."""
+CLEAR_GAIN = 2.0
+"""Points of the judge's score, of 100, by which new weights must beat the starting ones.
+A gain of about 1 has come with true tracks that were slightly worse."""
 
 
 @dataclass
