@@ -32,12 +32,10 @@ def flow(
     footage = open_video(video, fps)
     outputs = out or fresh_names(stem_of(video), [".flow.npz", ".flow.mp4"])
     check_outputs(outputs, [video, weights], folders=True)
-    writers = [flow_writer(path, footage) for path in outputs]
+    writers = {path: flow_writer(path, footage) for path in outputs}
 
     from cyctrack import api
 
     network = options.load_network(weights, device)
     fields = api.flow(footage, source, network, preset, start=start, end=end, resolution=resolution)
-    write_stream(
-        fields, dict(zip(outputs, writers, strict=True)), footage.expected_frames(start, end)
-    )
+    write_stream(fields, writers, footage.expected_frames(start, end))

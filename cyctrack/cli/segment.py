@@ -33,7 +33,7 @@ def segment(
     labels, palette = read_mask(mask, footage.size)
     outputs = out or fresh_names(stem_of(video), ["_masks", ".masks.mp4"])
     check_outputs(outputs, [video, mask, weights], folders=True)
-    writers = [mask_writer(path, footage, palette) for path in outputs]
+    writers = {path: mask_writer(path, footage, palette) for path in outputs}
 
     from cyctrack import api
 
@@ -42,6 +42,4 @@ def segment(
     results = api.segment(
         footage, masks, network, preset, start=start, end=end, resolution=resolution
     )
-    write_stream(
-        results, dict(zip(outputs, writers, strict=True)), footage.expected_frames(start, end)
-    )
+    write_stream(results, writers, footage.expected_frames(start, end))

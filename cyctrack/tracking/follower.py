@@ -130,9 +130,11 @@ class Follower:
         if not preset.locating_steps and len(lost := (memory.hidden_for % 2).nonzero()[:, 0]):
             expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
         xy, _, logit = self._match(latest, frame, expected)
+        if not preset.locating_steps:
+            return xy
         unsure = (logit < preset.search_below) | (memory.hidden_for > 0)
         hard = (unsure | (length(xy - expected) > SAME_START)).nonzero()[:, 0]
-        if not (len(hard) and preset.locating_steps):
+        if not len(hard):
             return xy
         # The dense head misses small, fast things, which their own velocity may still predict.
         torn = hard[length(expected - coasted)[hard] > SAME_START]

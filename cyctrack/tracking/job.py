@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -162,6 +163,7 @@ class TrackingJob:
             pixel_aspect=float(self.video.pixel_aspect),
         )
 
+    @cached_property
     def _identity(self) -> dict[str, str]:
         """What must be unchanged for a snapshot to go on to the same result."""
         queries, observer = self.queries, self.observer
@@ -194,7 +196,7 @@ class TrackingJob:
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """Arrays that, saved beside `result()`, let `restore` go on from here."""
-        state = {"identity": self._identity(), "back_from": self.back_from}
+        state = {"identity": self._identity, "back_from": self.back_from}
         if self.damage is not None:  # a repaired copy must be tracked afresh
             state["identity"] = {}
         arrays = {f"resume.{name}": array for name, array in self.points.snapshot().items()}
@@ -205,7 +207,7 @@ class TrackingJob:
         state = json.loads(str(arrays.get("resume", "{}")))
         if not state.get("identity"):
             raise InputError(f"{name}: is not from an interrupted run, so it cannot be resumed")
-        for part, digest in self._identity().items():
+        for part, digest in self._identity.items():
             if state["identity"].get(part) != digest:
                 raise InputError(f"{name}: cannot be resumed with different {part}")
         self.samples = np.dstack([result.tracks, result.confidence]).swapaxes(0, 1).copy()
