@@ -8,6 +8,7 @@ import tempfile
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import peers
@@ -15,7 +16,6 @@ import torch
 
 import cyctrack
 from cyctrack.evaluation.synthetic import Layer, Scene, labelled_scene, texture
-from cyctrack.io.movie import movie_writer
 from cyctrack.io.video import open_video
 
 HD = 1920, 1080
@@ -31,11 +31,15 @@ def path_through(length, keys):
     ).float()
 
 
-def as_h264(scene, folder):
+def as_h264(scene, folder, preset="medium"):
+    """By default at x264's own default settings."""
     path = Path(folder, "scene.mp4")
-    with movie_writer(path, scene.size) as write:
-        for index, frame in enumerate(scene.frames()):
-            write(frame, index / 30)
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", 30, {"preset": preset})
+        stream.width, stream.height = scene.size
+        for frame in scene.frames():
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        file.mux(stream.encode(None))
     return path
 
 
@@ -58,11 +62,16 @@ def errors_beside_lucas_kanade(network, scene, path, xy):
 
 def precision(network, folder):
     picture = texture(2200, "pebbles", np.random.default_rng(0))
-    for label, end in (("slow motion", (1010, 510, 0.03, 1.03)), ("still scene", (960, 540, 0, 1))):
+    moved = 1010, 510, 0.03, 1.03
+    for label, end, preset in (
+        ("slow motion", moved, "medium"),
+        ("slow motion, encoded in whole-pixel steps", moved, "ultrafast"),
+        ("still scene", (960, 540, 0, 1), "medium"),
+    ):
         scene = Scene(
             [Layer(picture, path_through(150, {0: (960, 540, 0, 1), 149: end}))], HD, 0.004
         )
-        path = as_h264(scene, folder)
+        path = as_h264(scene, folder, preset)
         inner = open_video(path).frame(0).luma()[120:-120, 120:-120].copy()
         xy = cv2.goodFeaturesToTrack(inner, 100, 0.01, 50)[:, 0] + np.float32(120.5)
         for name, error in errors_beside_lucas_kanade(network, scene, path, xy).items():

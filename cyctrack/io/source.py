@@ -61,9 +61,14 @@ def check_fps(fps: float | None) -> None:
 
 
 def resize(pixels: Pixels, size: Size | None) -> Pixels:
+    """Scale (H, W, 3) pixels as Pillow's bicubic filter does, at several times its speed."""
     if size is None or size == pixels.shape[1::-1]:
         return pixels
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    import torch  # not at the top, so that a mistake in the input is reported without the wait
+
+    image = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].movedim(-1, 1)
+    image = torch.nn.functional.interpolate(image, size[::-1], mode="bicubic", antialias=True)
+    return np.ascontiguousarray(image[0].movedim(0, -1).numpy())
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The feature pyramid and the correlation lookup that both heads use. Always in float32."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
@@ -14,6 +15,10 @@ from cyctrack.model.sampling import Size, pixel_centres
 
 SOFTMAX_SHARPNESS = 15.0
 """Initial scale from cosine similarity to logits; each level learns its own from here."""
+GPU_PIECE = 2**17
+"""Windows gathered at a time on a GPU: a gigabyte."""
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
 
 
 class _Layout(NamedTuple):
@@ -47,14 +52,23 @@ class _GatherDot(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, rows: Tensor, vectors: Tensor) -> Tensor:
         context.save_for_backward(table, rows, vectors)
-        # Gathering a cache-sized piece at a time is three times faster on a CPU.
-        piece = 256 if table.device.type == "cpu" else 2**17
-        scores = vectors.new_empty(len(rows), 1, rows.shape[1])
-        for start in range(0, len(rows), piece):
-            part = slice(start, start + piece)
-            windows = functional.embedding(rows[part], table)
-            torch.bmm(vectors[part, None], windows.mT, out=scores[part])
-        return scores[:, 0]
+        if table.device.type != "cpu":
+            pieces = zip(rows.split(GPU_PIECE), vectors.split(GPU_PIECE), strict=True)
+            return torch.cat(
+                [functional.embedding(part, table) @ each[..., None] for part, each in pieces]
+            )[..., 0]
+        # Three times as fast as gathering first. The CPU's kernel takes each entry on its own, so
+        # the repeats at a frame's border, which the CSR format forbids, do no harm.
+        starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
+        scores = torch.sparse_csr_tensor(
+            starts,
+            rows.flatten(),
+            vectors.new_zeros(rows.numel()),
+            (len(rows), len(table)),
+            check_invariants=False,
+        )
+        torch.sparse.sampled_addmm(scores, vectors, table.T, out=scores)
+        return scores.values().view(rows.shape)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor]:
@@ -93,12 +107,19 @@ class Pyramid:
     @classmethod
     def pack(cls, levels: list[Tensor], size: Size) -> Self:
         """Build the table from one (B, C, h, w) map per stride."""
-        bordered = [functional.pad(level.movedim(1, -1), [0, 0, 1, 1, 1, 1]) for level in levels]
-        table = torch.cat([level.flatten(1, 2) for level in bordered], dim=1).float()
-        if table.requires_grad:
+        bounds = _layout(size, 0, levels[0].device).bounds
+        shape = len(levels[0]), bounds[-1], levels[0].shape[1]
+        if levels[0].requires_grad:
+            cells = [functional.pad(level.movedim(1, -1), [0, 0, 1, 1, 1, 1]) for level in levels]
+            table = torch.cat([level.flatten(1, 2) for level in cells], dim=1).float()
             return cls(table * ((table * table).sum(-1, keepdim=True) + 1e-6).rsqrt(), size)
-        lengths = torch.linalg.vector_norm(table, dim=-1, keepdim=True)
-        return cls(table.mul_(lengths.square_().add_(1e-6).rsqrt_()), size)
+        # Without gradients it can be done in place, in half the time.
+        pyramid = cls(torch.zeros(shape, device=levels[0].device), size)
+        for index, level in enumerate(levels):
+            pyramid.level(index).copy_(level.movedim(1, -1))
+        lengths = torch.linalg.vector_norm(pyramid.table, dim=-1, keepdim=True)
+        pyramid.table.mul_(lengths.square_().add_(1e-6).rsqrt_())
+        return pyramid
 
     def __getitem__(self, frames: Any) -> Self:
         return replace(self, table=self.table[frames])

@@ -39,9 +39,9 @@ class ConvGRU(nn.Module):
         return torch.lerp(hidden_state, candidate, update)
 
 
-def flow_at(flow: Tensor, xy: Tensor, spacing: int = 1) -> Tensor:
-    """The (B, N, 2) moves at (B, N, 2) pixel positions, from flow on every `spacing`-th cell."""
-    return sample(flow, (xy - STRIDE / 2) / (STRIDE * spacing) + 0.5).mT
+def flow_at(flow: Tensor, xy: Tensor) -> Tensor:
+    """The (B, N, 2) moves at (B, N, 2) pixel positions, from (B, 2, h, w) flow of cells."""
+    return sample(flow, xy / STRIDE).mT
 
 
 def _local_mean(field: Tensor) -> Tensor:
@@ -70,20 +70,15 @@ class DenseHead(nn.Module):
         target: Encoded,
         iterations: int,
         start: Tensor | None = None,
-        spacing: int = 1,
     ) -> tuple[list[Flow], Tensor]:
         """Refine the stride-8 flow from `source` to `target`, from zero or a (B, 2, h, w) `start`.
 
-        Returns each iteration's estimate, and the state that `upsample` needs. A `spacing` of
-        2 updates every second cell each way, for a rough flow at a quarter of the cost.
+        Returns each iteration's estimate, and the state that `upsample` needs.
         """
-        hidden_state, context = self.context(source.context[..., ::spacing, ::spacing]).chunk(
-            2, dim=1
-        )
+        hidden_state, context = self.context(source.context).chunk(2, dim=1)
         hidden_state = hidden_state.tanh()
         batch, _, rows, columns = context.shape
-        cells = pixel_centres(size_of(source.context), context.device, STRIDE)
-        cells = cells[::spacing, ::spacing].flatten(0, 1)
+        cells = pixel_centres(size_of(source.context), context.device, STRIDE).flatten(0, 1)
         descriptors = source.pyramid.describe(cells.expand(batch, -1, -1), FIRST_LEVEL)
         flow = cells.new_zeros(batch, 2, rows, columns) if start is None else start
 

@@ -1,11 +1,16 @@
 """Choosing a device and its arithmetic."""
 
+import copy
 import os
 from functools import cache
+from typing import TypeVar
 
 import torch
+from torch import nn
 
 from cyctrack.errors import InputError
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -43,3 +48,12 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
     return torch.autocast(
         device.type, torch.bfloat16, enabled=enabled and _has_bfloat16(device.type)
     )
+
+
+def precast(module: Module) -> Module:
+    """A copy to run under `mixed_precision` only, which then need not cast weights on each call."""
+    module = copy.deepcopy(module)
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and _has_bfloat16(layer.weight.device.type):
+            layer.bfloat16()
+    return module

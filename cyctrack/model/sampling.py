@@ -47,7 +47,7 @@ def sample(
     if padding == "border" and field.device.type == "mps":  # Apple GPUs lack border padding
         margin = xy.new_tensor([width / field.shape[-1], height / field.shape[-2]]) / 2
         xy, padding = xy.clamp(margin, xy.new_tensor([width, height]) - margin), "zeros"
-    grid = xy.reshape(len(xy), 1, -1, 2) * (2 / width)
+    grid = xy.reshape(len(xy), 1, xy.shape[1:-1].numel(), 2) * (2 / width)
     if width != height:
         grid[..., 1] *= width / height
     values = functional.grid_sample(field, grid.sub_(1), mode, padding, align_corners=False)

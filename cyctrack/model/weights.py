@@ -64,7 +64,7 @@ def fingerprint(network: Network) -> str:
     """A digest of the weights, for telling whether stored results came from them."""
     digest = hashlib.sha256()
     for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().numpy().tobytes())
+        digest.update(tensor.cpu().float().numpy().tobytes())
     return digest.hexdigest()
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cyctrack.model.dense_head import flow_at
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
@@ -26,17 +25,10 @@ CALIBRATION = 0.42
 """From scores, which were learned on warps and flatter real video, to honest log odds."""
 LEAVING_FRAMES = 2
 """A point that crosses the edge later than this after being lost was covered, and is guessed."""
-SAME_START = 2.0
-"""Pixels. Starts closer than this lead to the same match, so only one is tried."""
-
-
-class Motion(NamedTuple):
-    """The dense head's account of how the previous frame became this one."""
-
-    flow: Tensor
-    """(1, 2, h, w) pixels, on the previous frame's stride-8 cells."""
-    camera: Tensor
-    """(2,): its median."""
+START_GROUP = 1000
+"""Points remembered at a time, which bounds the working memory."""
+SETTLED = 2.0
+"""Pixels. A step shorter than this has arrived: another would change little."""
 
 
 @dataclass
@@ -54,7 +46,9 @@ class Memory(Rows):
     xy: Tensor
     """(N, 2)."""
     velocity: Tensor
-    """(N, 2) pixels per frame, less the camera's."""
+    """(N, 2) pixels per frame."""
+    score: Tensor
+    """(N,): log odds of being visible."""
     hidden_for: Tensor
     """(N,) frames."""
     departed: Tensor
@@ -86,26 +80,19 @@ class Follower:
         self.network, self.head, self.preset = network, network.point_head, preset
         self.periods = torch.tensor([torch.inf, *preset.refresh_periods], device=network.device)
 
-    def motion(self, previous: Encoded, frame: Encoded) -> Motion | None:
-        """Starts from zero flow, so the answer does not depend on where tracking began."""
-        if not self.preset.flow_iterations:
-            return None
-        iterations, spacing = self.preset.flow_iterations, self.preset.flow_spacing
-        flow = self.network.dense_head(previous, frame, iterations, spacing=spacing)[0][-1].flow
-        return Motion(flow.contiguous(), flow[0].flatten(1).median(-1).values)
-
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
         """Remember the points at (N, 2) positions of a frame."""
         with mixed_precision(xy.device):
-            templates = self.head.remember(frame, xy[None])[0]
+            parts = [self.head.remember(frame, part[None])[0] for part in xy.split(START_GROUP)]
         shape = len(xy), len(self.periods)
         return Memory(
-            templates=templates[:, None].repeat(1, len(self.periods), 1),
+            templates=torch.cat(parts)[:, None].repeat(1, len(self.periods), 1),
             variances=xy.new_zeros(shape),
             trust=xy.new_full(shape, torch.inf),
             ages=xy.new_zeros(shape),
             xy=xy.clone(),
             velocity=torch.zeros_like(xy),
+            score=xy.new_full(shape[:1], torch.inf),
             hidden_for=xy.new_zeros(len(xy), dtype=torch.long),
             departed=xy.new_zeros(len(xy), dtype=torch.bool),
         )
@@ -124,36 +111,31 @@ class Follower:
         sought = memory.templates[lost, (LATEST - memory.hidden_for[lost]) % len(self.periods)]
         return sought, self.head.search(sought[None], frame)[0][0]
 
-    def _locate(self, memory: Memory, frame: Encoded, expected: Tensor, coasted: Tensor) -> Tensor:
-        """The (N, 2) matches of the latest templates. Only the hard ones get more than one step."""
+    def _locate(self, memory: Memory, frame: Encoded, expected: Tensor) -> Match:
+        """Match the latest templates. Only the hard points get more than one step."""
         preset, latest = self.preset, memory.templates[:, LATEST]
-        if not preset.locating_steps and len(lost := (memory.hidden_for % 2).nonzero()[:, 0]):
-            expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
-        xy, _, logit = self._match(latest, frame, expected)
         if not preset.locating_steps:
-            return xy
-        unsure = (logit < preset.search_below) | (memory.hidden_for > 0)
-        hard = (unsure | (length(xy - expected) > SAME_START)).nonzero()[:, 0]
+            if len(lost := (memory.hidden_for % 2).nonzero()[:, 0]):
+                expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
+            return self._match(latest, frame, expected)
+        match = self._match(latest, frame, expected)
+        unsure = (match.logit < preset.search_below) | (memory.hidden_for > 0)
+        hard = (unsure | (length(match.xy - expected) > SETTLED)).nonzero()[:, 0]
         if not len(hard):
-            return xy
-        # The dense head misses small, fast things, which their own velocity may still predict.
-        torn = hard[length(expected - coasted)[hard] > SAME_START]
+            return match
         lost = unsure.nonzero()[:, 0]
         sought, spots = self._search(memory, frame, lost)
-        templates = torch.cat([latest[hard], latest[torn], sought])
-        tries = torch.cat([xy[hard], coasted[torn], spots])
+        templates, owners = torch.cat([latest[hard], sought]), torch.cat([hard, lost])
+        tries = match._replace(xy=torch.cat([match.xy[hard], spots]))
         for _ in range(preset.locating_steps):
-            tries, log_error, logit = self._match(templates, frame, tries)
-        owners = torch.cat([hard, torn, lost])
-        surprise = self._surprise(length(tries - expected[owners]), memory.hidden_for[owners])
-        merits, best = logit - log_error - surprise, torch.full_like(xy[:, 0], -torch.inf)
-        counts = len(hard), len(torn), len(lost)
-        for rows, merit, found in zip(
-            *(part.split(counts) for part in (owners, merits, tries)), strict=True
-        ):
-            xy[rows] = found.where((merit > best[rows])[:, None], xy[rows])
-            best[rows] = merit.maximum(best[rows])
-        return xy
+            tries = self._match(templates, frame, tries.xy)
+        surprise = self._surprise(length(tries.xy - expected[owners]), memory.hidden_for[owners])
+        merits, count = tries.logit - tries.log_error - surprise, len(hard)
+        wins = (merits[count:] > merits[:count][unsure[hard]]).nonzero()[:, 0]
+        for values, tried in zip(match, tries, strict=True):
+            values[hard] = tried[:count]
+            values[lost[wins]] = tried[count + wins]
+        return match
 
     def _fuse(self, memory: Memory, frame: Encoded, xy: Tensor) -> _Verdict:
         """Match every template from (N, 2) `xy`, and weigh their answers."""
@@ -183,47 +165,68 @@ class Follower:
             xy, (weights * variances).sum(1), score, logits.minimum(memory.trust).amax(1)
         )
 
-    def step(
-        self, memory: Memory, frame: Encoded, motion: Motion | None, previous: Encoded
-    ) -> Estimate:
+    def _examine(self, memory: Memory, frame: Encoded, expected: Tensor) -> tuple[_Verdict, Tensor]:
+        """The verdict on every point, and (N,) whether it took all of the point's templates.
+
+        One is enough for a point that is plainly where it should be, or plainly still hidden.
+        """
+        preset = self.preset
+        xy, log_error, logit = self._locate(memory, frame, expected)
+        score = logit.minimum(memory.score)
+        easy = (score > preset.easy_above) & (memory.ages[:, LATEST] < preset.easy_frames)
+        hopeless = (logit < preset.hopeless_below) & (memory.hidden_for > 0)
+        doubtful = ~(hopeless | (easy & (length(xy - expected) < SETTLED)))
+        variance = memory.variances[:, LATEST] + (2 * log_error).exp()
+        verdict = _Verdict(xy, variance, score, score + preset.caution)
+        if len(rows := doubtful.nonzero()[:, 0]):
+            for values, fused in zip(
+                verdict, self._fuse(memory[rows], frame, xy[rows]), strict=True
+            ):
+                values[rows] = fused
+        return verdict, doubtful
+
+    def step(self, memory: Memory, frame: Encoded, previous: Encoded) -> Estimate:
         """Move the points on from `previous` to `frame`, updating `memory` in place."""
         preset, was_visible = self.preset, memory.hidden_for == 0
-        carried = memory.xy if motion is None else memory.xy + motion.camera
-        expected = coasted = carried + memory.velocity
-        if motion is not None:  # under a hidden point, the flow is its occluder's
-            flow = flow_at(motion.flow, memory.xy[None], preset.flow_spacing)[0]
-            expected = (memory.xy + flow).where(was_visible[:, None], coasted)
-
-        with mixed_precision(memory.xy.device):
-            located = self._locate(memory, frame, expected, coasted)
-            xy, variance, score, trust = self._fuse(memory, frame, located)
-            fresh = self.head.remember(frame, xy[None])[0]
+        expected = memory.xy + memory.velocity
+        with mixed_precision(expected.device):
+            (xy, variance, score, trust), examined = self._examine(memory, frame, expected)
+            found = (examined & (score > preset.follow_above)).nonzero()[:, 0]
+            fresh = memory.templates[:0, QUERY]
+            if len(found):
+                fresh = self.head.remember(frame, xy[None, found])[0]
             # The round trip is a second opinion, which a sure match does not need.
-            unsure = (was_visible & (score < preset.return_below)).nonzero()[:, 0]
+            unsure = (was_visible & (score < preset.return_below))[found].nonzero()[:, 0]
             if len(unsure):
-                home = self._match(fresh[unsure], previous, memory.xy[unsure]).xy
-                score[unsure] -= preset.return_penalty * length(home - memory.xy[unsure])
-        surprise = self._surprise(length(xy - expected), memory.hidden_for)
+                before = memory.xy[found[unsure]]
+                home = self._match(fresh[unsure], previous, before).xy
+                score[found[unsure]] -= preset.return_penalty * length(home - before)
+        jump = length(xy - expected)
+        surprise = self._surprise(jump, memory.hidden_for)
         # A point that has left the picture comes back at its edge, not in its middle.
         surprise = surprise * (1 + preset.absence_factor * memory.departed)
-        doubt = (preset.refind_margin + surprise) * ~was_visible
+        # A point that leaps was lost and found within one frame, and is doubted as such.
+        refound = (jump / preset.leap - 1).clamp(0, 1).where(was_visible, 1)
+        doubt = (preset.refind_margin + surprise) * refound
         # A template is no surer than the match it came from, so one lucky guess cannot snowball.
         score, trust = score.minimum(trust - preset.caution) - doubt, trust - doubt
-        xy = xy.where((score > preset.follow_above)[:, None], coasted)
-        score = score.where(inside(xy, frame.size), -torch.inf)
+        xy = xy.where((score > preset.follow_above)[:, None], expected)
+        in_frame = inside(xy, frame.size)
+        score = score.where(in_frame, -torch.inf)
 
         visible = score > 0
-        moving = torch.lerp(memory.velocity, xy - carried, preset.velocity_gain)
+        moving = torch.lerp(memory.velocity, xy - memory.xy, preset.velocity_gain)
         slowing = memory.velocity * preset.coasting
         memory.velocity[:] = moving.where((visible & was_visible)[:, None], slowing)
-        memory.xy[:] = xy
+        memory.xy[:], memory.score[:] = xy, score
         memory.hidden_for.add_(1).mul_(~visible)
-        leaving = ~inside(xy, frame.size) & (memory.hidden_for <= LEAVING_FRAMES)
+        leaving = ~in_frame & (memory.hidden_for <= LEAVING_FRAMES)
         memory.departed[:] = (memory.departed | leaving) & ~visible
         renew = (memory.ages.add_(1) >= self.periods) & (score > preset.renew_above)[:, None]
-        points, slots = renew.nonzero().unbind(1)
-        memory.templates[points, slots] = fresh[points]
+        rows, slots = renew[found].nonzero().unbind(1)
+        points = found[rows]
+        memory.templates[points, slots] = fresh[rows]
         memory.variances[points, slots] = variance[points]
         memory.trust[points, slots] = trust[points] + preset.recovery
-        memory.ages.mul_(~renew)
+        memory.ages[points, slots] = 0
         return Estimate(xy, (score * CALIBRATION).sigmoid(), variance)

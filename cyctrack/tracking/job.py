@@ -18,10 +18,10 @@ from cyctrack.io.source import DamagedVideoError, Frames, Video
 from cyctrack.io.tracks import TrackResult
 from cyctrack.model.weights import fingerprint
 from cyctrack.tracking.observer import Observation, Observer
-from cyctrack.tracking.point_set import PointSet
+from cyctrack.tracking.point_set import VISIBLE_ABOVE, PointSet
 from cyctrack.tracking.workers import Workers, workers_for
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 """Of what `snapshot` stores. Raise it whenever tracking changes."""
 
 
@@ -98,6 +98,7 @@ class TrackingJob:
         with self._observing(frames, workers) as observations:
             for seen in observations:
                 if (index := seen.frame.index) < resumed:
+                    self.points.previous = seen.encoded
                     continue
                 self.points.keep(self.later[self.points.keys] > index)
                 xy, _, confidence = self.points.step(seen, workers.map)
@@ -132,6 +133,7 @@ class TrackingJob:
             for seen in observations:
                 index = seen.frame.index
                 if index >= resumed:
+                    self.points.previous = seen.encoded
                     continue
                 self.points.keep(self.earlier[self.points.keys] < index)
                 xy, _, confidence = self.points.step(seen, workers.map)
@@ -152,7 +154,7 @@ class TrackingJob:
         marks = np.column_stack([queries.point, queries.frame, queries.xy]).astype(np.float32)
         return TrackResult(
             tracks=np.ascontiguousarray(samples[..., :2]),
-            visible=np.ascontiguousarray(samples[..., 2] > 0.5),
+            visible=np.ascontiguousarray(samples[..., 2] > VISIBLE_ABOVE),
             confidence=np.ascontiguousarray(samples[..., 2]),
             ids=np.array(queries.ids),
             queries=marks[queries.is_first, 1:],

@@ -66,7 +66,7 @@ def segment_video(
 
     def carry(frames: Frames, workers: Workers, backward: bool) -> Iterator[Segmented]:
         with closing(frames):
-            seen = workers.map(observer.look, frames)
+            seen = observer.watch(frames, workers, with_luma=False)
             first = next(seen)
             carrier = MaskCarrier(first.encoded, one_hot(given[first.frame.index]))
             if not backward:

@@ -1,30 +1,55 @@
 """From a source's frames to what the network makes of them."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from math import prod
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cyctrack.errors import InputError
 from cyctrack.io.source import Box, Frame, Pixels, Size, check_crop
-from cyctrack.model.devices import mixed_precision
+from cyctrack.model.devices import mixed_precision, precast
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
-from cyctrack.tracking.follower import Follower, Motion
+from cyctrack.tracking.follower import Follower
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.workers import Workers
 
+BATCH_PIXELS = 270_000
+MAX_BATCH = 8
+"""Small frames are encoded together, because each call also makes the other threads wait."""
+HELD_PIXELS = 8_400_000
+"""Of the source, in one batch: a 4K frame."""
+
 
 def as_tensor(pixels: Pixels, device: torch.device) -> Tensor:
-    """(H, W, 3) uint8 to (1, 3, H, W) in 0..1."""
-    return torch.tensor(pixels, device=device).movedim(-1, 0)[None].contiguous() / 255
+    """(H, W, 3) or (B, H, W, 3) uint8 to (B, 3, H, W) in 0..1."""
+    images = torch.tensor(pixels, device=device).view(-1, *pixels.shape[-3:])
+    return images.movedim(-1, 1).contiguous().float().div_(255)
 
 
-def encode(network: Network, pixels: Pixels) -> Encoded:
+def encode(network: Network, *frames: Pixels) -> Encoded:
     with mixed_precision(network.device):
-        return network.encode(as_tensor(pixels, network.device))
+        return network.encode(as_tensor(np.stack(frames), network.device))
+
+
+def _batches(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
+    """Like `itertools.batched`, but the frames before a damaged one still arrive."""
+    batch: list[Frame] = []
+    try:
+        for frame in frames:
+            batch.append(frame)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except InputError:
+        yield from filter(None, [batch])
+        raise
+    yield from filter(None, [batch])
 
 
 class Observation(NamedTuple):
@@ -32,8 +57,6 @@ class Observation(NamedTuple):
     encoded: Encoded
     luma: Pixels | None
     """The full-resolution frame, if the network saw a reduced one."""
-    motion: Motion | None = None
-    previous: Encoded | None = None
 
 
 class Observer:
@@ -47,13 +70,14 @@ class Observer:
         resolution: int | None = None,
         crop: Box | None = None,
     ) -> None:
-        self.network, self.follower = network, Follower(network, preset)
+        self.network = precast(network)
+        self.follower = Follower(self.network, preset)
         self.size, self.box = size, check_crop(crop, size)
         self.working_size = preset.working_size(self.box[2:], resolution)
         self.corner = torch.tensor(self.box[:2])
         self.scale = torch.tensor(self.box[2:]) / torch.tensor(self.working_size)
         """Source pixels per working pixel, in x and y."""
-        self.reduces = bool(self.scale.min() > 1)
+        self.reduces = bool(self.scale.min() > preset.subpixel_above)
 
     def to_working(self, xy: Tensor) -> Tensor:
         return ((xy - self.corner) / self.scale).to(self.network.device)
@@ -61,43 +85,20 @@ class Observer:
     def to_source(self, xy: Tensor) -> Tensor:
         return xy.cpu() * self.scale + self.corner
 
-    def look(self, frame: Frame) -> Observation:
-        whole = self.box[2:] == self.size
-        pixels = (
-            frame.rgb(self.working_size) if whole else frame.region(self.box, self.working_size)
-        )
-        return Observation(
-            frame, encode(self.network, pixels), frame.luma() if self.reduces else None
-        )
+    @torch.inference_mode()
+    def look(self, frames: Sequence[Frame], with_luma: bool = True) -> list[Observation]:
+        whole, size = self.box[2:] == self.size, self.working_size
+        pixels = [frame.rgb(size) if whole else frame.region(self.box, size) for frame in frames]
+        encoded, with_luma = encode(self.network, *pixels), with_luma and self.reduces
+        return [
+            Observation(frame, encoded[index : index + 1], frame.luma() if with_luma else None)
+            for index, frame in enumerate(frames)
+        ]
 
-    def link(self, previous: Observation, current: Observation) -> Observation:
-        """Add the motion that leads from the previous frame to the current one."""
-        with mixed_precision(self.network.device):
-            motion = self.follower.motion(previous.encoded, current.encoded)
-        return current._replace(motion=motion, previous=previous.encoded)
-
-    def watch(self, frames: Iterable[Frame], workers: Workers) -> Iterator[Observation]:
-        """Observe `frames` in order, each linked to the one before, several at a time."""
-
-        def link(before: Future[Observation], current: Future[Observation]) -> Observation:
-            return self.link(before.result(), current.result())
-
-        def submitted() -> Iterator[Future[Observation]]:
-            before = waiting = None
-            try:
-                for frame in frames:
-                    # A link is queued a frame late, so that no worker waits for its encodings.
-                    current = workers.submit(self.look, frame)
-                    if waiting:
-                        yield workers.submit(link, *waiting)
-                    elif before is None:
-                        yield current
-                    before, waiting = current, (before, current) if before else None
-            except InputError:
-                if waiting:
-                    yield workers.submit(link, *waiting)
-                raise
-            if waiting:
-                yield workers.submit(link, *waiting)
-
-        return workers.ahead(submitted())
+    def watch(
+        self, frames: Iterable[Frame], workers: Workers, with_luma: bool = True
+    ) -> Iterator[Observation]:
+        """Observe `frames` in order, a batch to each worker."""
+        count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
+        batches = _batches(frames, min(max(count, 1), MAX_BATCH))
+        return chain.from_iterable(workers.map(partial(self.look, with_luma=with_luma), batches))

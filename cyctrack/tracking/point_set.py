@@ -8,14 +8,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import inside
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.subpixel import Anchors, refine, take_anchors
 
-CPU_GROUP = 400
+CPU_GROUP = 1250
 GPU_GROUP = 8192
 """Points moved at a time: few enough for a CPU's cache, or enough to fill a GPU."""
+VISIBLE_ABOVE = 0.5
+"""The confidence above which a point is reported visible."""
 MIN_SPREAD = 0.35
 """Working pixels by which the sub-pixel step may always doubt the network."""
 
@@ -38,6 +41,8 @@ class PointSet:
         """(N,): the caller's number for each point."""
         self.memory: Memory | None = None
         self.anchors: Anchors | None = None
+        self.previous: Encoded | None = None
+        """The frame that they are on."""
 
     @torch.no_grad()
     def add(self, seen: Observation, xy: NDArray[np.float32], keys: NDArray[np.int64]) -> None:
@@ -57,27 +62,26 @@ class PointSet:
             self.memory = self.memory[rows] if self.memory else None
             self.anchors = self.anchors[rows] if self.anchors else None
 
-    @torch.no_grad()
     def step(self, seen: Observation, run: Callable[..., Iterable[Tensor]] = map) -> Positions:
         """Move every point on to the frame `seen`. `run` may be a parallel `map`."""
         observer, memory, anchors = self.observer, self.memory, self.anchors
+        previous, self.previous = self.previous, seen.encoded
 
+        @torch.inference_mode()
         def move(rows: slice) -> Tensor:
-            assert memory is not None and seen.previous is not None
-            estimate = observer.follower.step(
-                memory[rows], seen.encoded, seen.motion, seen.previous
-            )
+            assert memory is not None and previous is not None
+            estimate = observer.follower.step(memory[rows], seen.encoded, previous)
             xy, confidence = observer.to_source(estimate.xy), estimate.confidence.cpu()
             if anchors is not None and seen.luma is not None:
                 spread = estimate.variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * observer.scale.max()
-                xy = refine(anchors[rows], seen.luma, xy, spread, confidence > 0.5)
+                xy = refine(anchors[rows], seen.luma, xy, spread, confidence > VISIBLE_ABOVE)
             return torch.column_stack([xy, confidence * inside(xy, observer.size)])
 
         group = CPU_GROUP if observer.network.device.type == "cpu" else GPU_GROUP
         groups = [slice(start, start + group) for start in range(0, len(self.keys), group)]
         moved = (run if len(groups) > 1 else map)(move, groups)
         values = torch.cat([torch.zeros(0, 3), *moved]).numpy()
-        return Positions(values[:, :2], values[:, 2] > 0.5, values[:, 2])
+        return Positions(values[:, :2], values[:, 2] > VISIBLE_ABOVE, values[:, 2])
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         arrays = {"keys": self.keys}

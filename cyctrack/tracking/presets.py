@@ -19,10 +19,14 @@ class Preset:
 
     side: int
     """The working frame has the area of a square of this side."""
-    flow_iterations: int = 1
-    """Of the dense head, whose flow says where to start looking. 0 leaves it out."""
-    flow_spacing: int = 2
-    """That flow is found on every so many stride-8 cells."""
+    subpixel_above: float = 1.0
+    """The sub-pixel step runs on sources that are reduced by more than this factor."""
+    easy_above: float = 5.0
+    """A point that scores this, now and when last examined, needs only its latest template."""
+    easy_frames: int = 3
+    """It is examined in full again after this many such frames."""
+    hopeless_below: float = -2.0
+    """A hidden point whose best match scores below this stays hidden without more ado."""
     locating_steps: int = 2
     """Further point-head steps, from each start, for a point that one step did not settle.
     At 0 a hidden point's one step starts from a search on every other frame."""
@@ -47,6 +51,8 @@ class Preset:
     """Below this score the match is ignored and the point coasts."""
     refind_margin: float = 2.0
     """Extra evidence that a hidden point needs: it gets many chances to meet a look-alike."""
+    leap: float = 16.0
+    """A visible point this far off its course starts to need that margin; twice as far, all of it."""
     jump_penalty: float = 0.4
     """Score lost per e-fold of distance from where a point was expected."""
     jump_scale: float = 4.0
@@ -87,8 +93,9 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=176,
-        flow_iterations=0,
+        side=208,
+        subpixel_above=1.5,
+        easy_above=3.5,
         locating_steps=0,
         refresh_periods=(1,),
         return_below=-math.inf,
@@ -101,8 +108,7 @@ PRESETS = {
     "default": Preset(side=384),
     "best": Preset(
         side=512,
-        flow_iterations=4,
-        flow_spacing=1,
+        easy_frames=0,
         fusing_steps=2,
         agreement=4.5,
         return_penalty=0.3,

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from cyctrack.errors import InputError
@@ -41,7 +40,6 @@ class Tracker:
         self._points: PointSet | None = None
         self._seen: Observation | None = None
 
-    @torch.no_grad()
     def update(self, frame: NDArray[Any]) -> Positions:
         """Take the next (H, W, 3) uint8 frame; return every point, in the order they were added."""
         frame = np.array(frame, order="C")  # a copy, since cameras reuse their buffers
@@ -59,8 +57,7 @@ class Tracker:
             raise InputError(
                 f"this frame's size is {size}, but the first one's was {observer.size}"
             )
-        seen = observer.look(ArrayFrame(0, math.nan, frame))
-        self._seen = seen if self._seen is None else observer.link(self._seen, seen)
+        self._seen = observer.look([ArrayFrame(0, math.nan, frame)])[0]
         return self._points.step(self._seen)
 
     def add(self, points: ArrayLike) -> None:

@@ -17,12 +17,12 @@ from cyctrack.model.alignment import patch_gradients, patch_offsets
 from cyctrack.model.sampling import length, sample
 from cyctrack.tracking.rows import Rows
 
-PATCH = 15
-WINDOW = 28
+PATCH = 21
+WINDOW = 34
 """Source pixels read around a point: the patch, with room to move and grow."""
-SPREAD = 5.0
+SPREAD = 8.0
 """Pixels: the Gaussian weighting of the patch."""
-ITERATIONS = 3
+ITERATIONS = 2
 DAMPING = torch.tensor([1e-6] * 2 + [3e-5] * 4)
 """On the shift and on the four terms of deformation, in (grey level per pixel)²."""
 FITS_BELOW = 0.3

@@ -39,8 +39,16 @@ class SceneConfig(Settings):
     """Points that the point head follows between each pair of views."""
     sprites: int = Field(5, ge=0, le=16)
     """Foreground layers, which move on their own and cover the rest. 0 pastes no occluders."""
-    sprite_radius: tuple[PositiveFloat, PositiveFloat] = (5, 55)
+    sprite_radius: tuple[PositiveFloat, PositiveFloat] = (3.5, 55)
     """Pixels: from a speck to a body that fills half the view."""
+    plain_sprites: float = Field(0.5, ge=0, le=1)
+    """Share of them that are repainted in one colour, with faint texture."""
+    max_roll: float = Field(0.45, ge=0, le=1)
+    """Spread of how far an outline slips over its texture in the far view, in radii, at most."""
+    sprite_agility: float = Field(1.0, ge=0, le=1)
+    """How much more than the background they turn, stretch and bend."""
+    max_shrink: float = Field(2.5, ge=1, le=4)
+    """Shrinking a background sharpens it, so that it competes with the things in front."""
     max_shift: PositiveFloat = 24
     """Pixels that the camera moves between views, at most."""
     max_deformation: float = Field(0.28, ge=0, le=0.6)
@@ -51,8 +59,14 @@ class SceneConfig(Settings):
     """Share of scenes whose background does not move at all."""
     lighting: float = Field(1.0, ge=0, le=2)
     """Strength of changes in exposure, tint and shadow."""
-    rough_flow: NonNegativeFloat = 0.2
-    """Weight of also training the dense head on every second cell, as the point tracker runs it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, values: object) -> object:
+        """Stored settings may hold `rough_flow`, the weight of a loss that no longer exists."""
+        if isinstance(values, dict):
+            return {key: value for key, value in values.items() if key != "rough_flow"}
+        return values
 
 
 class CycleConfig(Settings):

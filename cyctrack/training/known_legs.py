@@ -118,7 +118,7 @@ def point_losses(
 
 
 def dense_losses(
-    network: Network, source: Encoded, target: Encoded, legs: Legs, rough_weight: float
+    network: Network, source: Encoded, target: Encoded, legs: Legs
 ) -> dict[str, Tensor]:
     """Flow on every iteration, and visibility and uncertainty after upsampling."""
     head, moves = network.dense_head, legs.target - legs.source
@@ -136,12 +136,9 @@ def dense_losses(
     fields = sample(torch.cat(head.upsample(estimates[-1], state, source.size), dim=1), legs.source)
     error = length(fields[:, :2].mT - moves)
     coarse = [flow_at(estimate.flow, legs.source) for estimate in estimates[:-1]]
-    rough, _ = head(source, target, 2, spacing=2)  # as the point tracker runs it
     everywhere = torch.ones_like(weights)
     return {
         "dense/flow": flow_loss([*coarse, fields[:, :2].mT]) * DENSE_WEIGHT,
-        "dense/rough_flow": flow_loss([flow_at(each.flow, legs.source, 2) for each in rough])
-        * rough_weight,
         "dense/visibility": losses.visibility_loss(fields[:, 3], legs.visible, everywhere) * 0.5,
         "dense/uncertainty": losses.uncertainty_loss(fields[:, 2], error, everywhere) * 0.1,
     }

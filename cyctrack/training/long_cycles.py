@@ -7,7 +7,6 @@ evidence that it was right, and no gradient has to pass through the hops.
 
 import random
 from collections import deque
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,8 +24,7 @@ from cyctrack.training.config import LongCycleConfig
 from cyctrack.training.known_legs import Legs
 from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
 
-WALKER = replace(PRESETS["default"], flow_iterations=0, locating_steps=2)
-"""Hops are short, so the dense head would double the cost for little."""
+TEACHER = PRESETS["default"]
 SURE = 0.54
 """The confidence that a point needs on every frame of the way, both out and back."""
 SLACK = 0.5
@@ -48,9 +46,9 @@ class Walk(NamedTuple):
 
 def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple[Tensor, Tensor]:
     """(T, N, 2) tracks and (T, N) confidence of (N, 2) positions on the first of `frames`."""
-    follower = Follower(network, WALKER)
+    follower = Follower(network, TEACHER)
     memory = follower.start(frames[0], xy)
-    estimates = [follower.step(memory, frame, None, before) for before, frame in pairwise(frames)]
+    estimates = [follower.step(memory, frame, before) for before, frame in pairwise(frames)]
     tracks = torch.stack([xy, *(estimate.xy for estimate in estimates)])
     confidence = [torch.ones_like(xy[:, 0]), *(estimate.confidence for estimate in estimates)]
     return tracks, torch.stack(confidence)
@@ -69,16 +67,21 @@ def lively_points(frames: Tensor, count: int) -> Tensor:
 def walk(network: Network, frames: Tensor, xy: Tensor, tolerance: float) -> Tensor:
     """Follow (N, 2) points through (T, 3, S, S) uint8 frames, and then afresh from the end back.
 
-    Returns the (T, M, 2) tracks of those that came home along the way they went.
+    Returns the (T, M, 2) tracks of those that came home along the way they went. The walk sees the
+    frames at the tracker's working size, and its pupil mostly smaller, so the walk knows better.
     """
+    side = TEACHER.working_size(size_of(frames))[0]
+    scale = side / frames.shape[-1]
+    images = (functional.interpolate(frame[None] / 255, side, mode="bicubic") for frame in frames)
     with mixed_precision(network.device):
-        encoded = [network.encode(frame[None] / 255) for frame in frames]
-    out, confidence = follow_through(network, encoded, xy)
+        encoded = [network.encode(image) for image in images]
+    out, confidence = follow_through(network, encoded, xy * scale)
     out = out[:, confidence.amin(0) > SURE]
     if not out.shape[1]:
         return out
     back, confidence = follow_through(network, encoded[::-1], out[-1])
-    return out[:, (confidence.amin(0) > SURE) & (length(back.flip(0) - out).amax(0) < tolerance)]
+    stray = length(back.flip(0) - out).amax(0) / scale
+    return out[:, (confidence.amin(0) > SURE) & (stray < tolerance)] / scale
 
 
 def appearance_change(frames: Tensor, xy: Tensor) -> Tensor:
@@ -123,6 +126,9 @@ class Walks:
         tracks = walk(teacher, frames, xy, self.config.tolerance)
         if tracks.shape[1] >= MIN_TRACKS:
             interest = appearance_change(frames[[0, -1]], tracks[[0, -1]]) + 1e-3
+            moves = tracks.diff(dim=0)
+            own = length(moves - moves.median(1, keepdim=True).values).mean(0)
+            interest = interest * (own.clamp(max=2) + 0.2)
             self.walks.append(Walk(frames, tracks, interest))
 
     def draw(self, batch: int, points: int, side: int) -> Jumps:
@@ -138,7 +144,7 @@ class Walks:
             times = self.rng.choice([times, [last - time for time in times]])
             xy = tracks[times]
             centre = xy[:, interest.square().multinomial(1)]
-            nearby = (xy - centre).abs().amax((0, 2)) < side / 2
+            nearby = (xy - centre).abs().amax((0, 2)) < side * 0.7
             chosen = (interest * nearby).multinomial(points, replacement=True)
             parts.append((frames[times], xy[:, chosen], centre[:, 0]))
         stacked_frames, xy, centres = (torch.stack(part) for part in zip(*parts, strict=True))

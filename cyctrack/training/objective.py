@@ -11,7 +11,8 @@ from cyctrack.training.config import TrainConfig
 from cyctrack.training.known_legs import POINT_PAIRS, Legs, join_legs, scene_legs
 from cyctrack.training.long_cycles import Walks
 from cyctrack.training.real_legs import real_losses
-from cyctrack.training.scenes import MAIN, NEAR, SPRITE_SIDE, VIEWS, compose
+from cyctrack.training.scenes import MAIN, NEAR, VIEWS, compose
+from cyctrack.training.sprites import SPRITE_SIDE
 
 Views = tuple[Tensor, list[Legs]]
 """(B, V, 3, S, S) images, and the legs of each pair in `POINT_PAIRS`."""
@@ -75,10 +76,6 @@ class Objective(nn.Module):
             terms = known_legs.point_losses(self.network, frames, targets, legs)
             if dense is not None:
                 terms |= known_legs.dense_losses(
-                    self.network,
-                    frames[:warped],
-                    targets[:warped],
-                    dense,
-                    self.config.scenes.rough_flow,
+                    self.network, frames[:warped], targets[:warped], dense
                 )
         return terms

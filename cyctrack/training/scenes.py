@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from cyctrack.model.sampling import inside, sample, to_grey
 from cyctrack.training.config import SceneConfig
+from cyctrack.training.sprites import SPRITE_SIDE, paste
 from cyctrack.training.views import (
     Warp,
     linear_map,
@@ -17,14 +18,10 @@ from cyctrack.training.views import (
     random_deformation,
     random_vectors,
     relight,
-    smooth_noise,
 )
 
 MAIN, NEAR, FAR = VIEWS = range(3)
 """A scene's views: one, another as if a frame later, and a third as if long after."""
-
-SPRITE_SIDE = 128
-"""Side in pixels of the piece of a frame from which a foreground layer is cut."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +82,11 @@ def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> Warp:
         return torch.rand(batch, *shape, device=device)
 
     foreground = (torch.arange(layers, device=device) > 0).float()
+    most = torch.where(foreground > 0, 0.4, math.log(config.max_shrink))
+    log_zoom = uniform(layers, 1) * (most[:, None] + 0.2) - 0.2
     pose = linear_map(
         (uniform(layers) - 0.5) * (0.4 + foreground * math.tau),
-        (uniform(layers, 1) * 0.6 - 0.2) + (uniform(layers, 2) - 0.5) * 0.2,
+        log_zoom + (uniform(layers, 2) - 0.5) * 0.2,
         uniform(layers) * math.pi,
     )
     anchor = side * (0.5 + (uniform(layers, 2) - 0.5) * foreground[:, None] * 0.9)
@@ -102,35 +101,20 @@ def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> Warp:
     far_shift = random_vectors(uniform(1) * moving * config.max_shift)
     far_shift = far_shift + random_vectors(uniform(layers) * foreground * config.max_shift * 1.3)
     change = uniform(1) * 0.9 + 0.1
-    near_change = spread(0.03, 0.4) * lively
+    near_change = spread(0.03, 0.4) * lively * (1 + config.sprite_agility * foreground)
     far_change = change * (uniform(layers) * 0.5 + 0.5) * lively.sqrt()
 
     changes = torch.stack([torch.zeros_like(near_change), near_change, far_change], dim=1)
     return Warp(
-        matrix=pose[:, None] @ random_deformation(changes * config.max_deformation),
+        matrix=pose[:, None]
+        @ random_deformation(
+            changes * config.max_deformation * (1 + 0.4 * config.sprite_agility * foreground)
+        ),
         anchor=torch.stack([anchor, anchor + near_shift, anchor + far_shift], dim=1),
         origin=origins[:, None].expand(-1, len(VIEWS), -1, -1),
         bend=random_bend(changes * config.max_bend, side),
         side=side,
     )
-
-
-def _cut_out(sprites: Tensor, warps: Warp, config: SceneConfig) -> tuple[Tensor, Tensor]:
-    """View (B, K, 3, s, s) sprites as ragged ellipses: (B, K, C, V, S, S) colour and opacity."""
-    batch, count = sprites.shape[:2]
-    total, device = batch * count, sprites.device
-    radius = log_uniform(*config.sprite_radius, total, 1, 1, 1, device=device)
-    narrow = (radius / log_uniform(1, 5, total, 1, 1, 1, device=device)).clamp(min=2.5)
-    ragged = smooth_noise(total, 1, 6, 32, device) + smooth_noise(total, 1, 16, 32, device) * 0.5
-    ragged = functional.interpolate(ragged, sprites.shape[-1], mode="bilinear")
-    ragged *= torch.rand(total, 1, 1, 1, device=device) * 0.4
-    offsets = warps.offsets().permute(0, 2, 3, 1, 4, 5).flatten(0, 1)
-    sources = torch.cat([sprites.flatten(0, 1), ragged], dim=1)
-    views = sample(sources, (offsets + SPRITE_SIDE / 2).movedim(1, -1))
-    distance = torch.hypot(offsets[:, 0] / (radius * 1.2), offsets[:, 1] / narrow)
-    sharpness = narrow / log_uniform(0.8, 2.5, total, 1, 1, 1, device=device)
-    opacity = ((views[:, 3] - distance + 1) * sharpness + 0.5).clamp_(0, 1)
-    return views[:, :3].unflatten(0, (batch, count)), opacity[:, None].unflatten(0, (batch, count))
 
 
 def compose(
@@ -156,14 +140,13 @@ def compose(
     strength = torch.rand(batch, len(VIEWS), device=device) * config.lighting
     strength[:, :FAR] *= 0.2
 
-    images = warps[:, :, 0].render(backgrounds).transpose(1, 2)
-    owner = torch.zeros_like(images[:, 0])
-    if count:
-        colours, opacity = _cut_out(sprites, warps[:, :, 1:], config)
-        gains = torch.randn(batch, count, 1, len(VIEWS), device=device) * strength[:, None, None]
-        colours = colours * (gains * 0.15).exp()[..., None, None]
-        for layer in range(count):
-            images = torch.lerp(images, colours[:, layer], opacity[:, layer])
-            owner.masked_fill_(opacity[:, layer, 0] > 0.5, layer + 1)
-    images = relight(images.transpose(1, 2).flatten(0, 1), strength.flatten())
+    images = warps[:, :, 0].render(backgrounds)
+    owner = torch.zeros_like(images[:, :, 0])
+    elapsed = torch.tensor([0, 0.2, 1], device=device)
+    for layer in range(1, count + 1):
+        gains = (torch.randn_like(strength) * strength * 0.15).exp()
+        rolls = torch.randn(batch, len(VIEWS), 2, device=device) * elapsed[:, None]
+        covered = paste(images, sprites[:, layer - 1], warps[:, :, layer], gains, rolls, config)
+        owner.masked_fill_(covered, layer)
+    images = relight(images.flatten(0, 1), strength.flatten())
     return Scenes(images.unflatten(0, (batch, len(VIEWS))), owner, warps)

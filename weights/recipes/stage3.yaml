@@ -1,0 +1,12 @@
+# The shipped weights, third stage: harder scenes, at a steady learning rate.
+seed: 2
+steps: 8000
+learning_rate: 0.002
+decay_share: 0
+checks: 0
+scenes:
+  points: 80
+cycles:
+  every: 10
+long_cycles:
+  batch: 0
