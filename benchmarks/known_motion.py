@@ -82,24 +82,24 @@ def precision(network, folder):
 
 
 def small_object(network, folder):
-    rng, rows = np.random.default_rng(1), range(140, 1000, 110)
-    layers = [Layer(texture(2000, "pebbles", rng), path_through(120, {0: (960, 540, 0, 1)}))]
-    for index, y in enumerate(rows):
-        dark = texture(32, "pebbles", rng) * 0.35
-        light = dark + 0.65
-        poses = path_through(
-            120, {0: (40, y, 0, 1), 60: (900, y + 60, 0.3, 1), 119: (1880, y, 0.5, 1)}
-        )
-        layers.append(Layer(dark if index % 2 else light, poses, (10, 10)))
-    scene, xy = Scene(layers, HD, 0.004), np.array([(40, y) for y in rows], "f")
-    for name, error in errors_beside_lucas_kanade(
-        network, scene, as_h264(scene, folder), xy
-    ).items():
-        print(
-            f"20-pixel objects, {name}: {(error.max(1) < 2).sum()} of {len(xy)} "
-            "always within 2 px; worst errors",
-            error.max(1).round(1),
-        )
+    """Textured discs have the ground's own pattern. Plain ones are dark or light, and faint."""
+    for kind in ("textured", "plain"):
+        rng, rows = np.random.default_rng(1), range(140, 1000, 110)
+        layers = [Layer(texture(2000, "pebbles", rng), path_through(120, {0: (960, 540, 0, 1)}))]
+        for index, y in enumerate(rows):
+            picture = texture(32, "pebbles", rng)
+            if kind == "plain":
+                picture = picture * 0.35 + (0 if index % 2 else 0.65)
+            route = {0: (40, y, 0, 1), 60: (900, y + 60, 0.3, 1), 119: (1880, y, 0.5, 1)}
+            layers.append(Layer(picture, path_through(120, route), (10, 10)))
+        scene, xy = Scene(layers, HD, 0.004), np.array([(40, y) for y in rows], "f")
+        errors = errors_beside_lucas_kanade(network, scene, as_h264(scene, folder), xy)
+        for name, error in errors.items():
+            print(
+                f"{kind} 20-pixel objects, {name}: {(error.max(1) < 2).sum()} of {len(xy)} "
+                f"always within 2 px, {(error[:, -1] < 2).sum()} at the end; worst errors",
+                error.max(1).round(1),
+            )
 
 
 def finding_again(network, _):

@@ -10,6 +10,7 @@ from cyctrack.training.config import CycleConfig, SceneConfig
 from cyctrack.training.known_legs import scene_legs
 from cyctrack.training.real_legs import HOME, changed_view, cycle_routes
 from cyctrack.training.scenes import FAR, MAIN, compose
+from cyctrack.training.views import grain_of
 
 SIDE = 48
 START = pixel_centres((8, 8), stride=2).flatten(0, 1)[None] + 16
@@ -90,7 +91,7 @@ def test_known_legs_land_on_the_same_colour_unless_covered():
         smooth[:12, None].expand(-1, 3, -1, -1, -1),
         smooth[12:].unflatten(0, (12, 3)),
     )
-    scenes = compose(backgrounds, sprites, 96, SceneConfig(lighting=0))
+    scenes = compose(backgrounds, sprites, 96, SceneConfig(lighting=0, grain=0))
     legs = scene_legs(scenes, MAIN, FAR, scenes.pick(MAIN, 200))
     change = sample(scenes.images[:, MAIN], legs.source) - sample(
         scenes.images[:, FAR], legs.target
@@ -98,3 +99,12 @@ def test_known_legs_land_on_the_same_colour_unless_covered():
     change, covered = change.abs().mean(1), ~legs.visible & inside(legs.target, (96, 96))
     assert change[legs.visible].median() < 0.025
     assert change[covered].median() > 0.1
+
+
+@pytest.mark.parametrize("noise", [0, 0.004, 0.01])
+def test_grain_is_measured_where_the_picture_is_quiet(noise):
+    torch.manual_seed(0)
+    image = picture(128)[None].clone()
+    image[..., :64] = 0.5
+    measured = grain_of(image + noise * torch.randn(128, 128))
+    assert noise <= measured + 1e-6 <= 1.7 * noise + 1e-5

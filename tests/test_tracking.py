@@ -18,7 +18,9 @@ from cyctrack.io.queries import Queries, marks_from_rows
 from cyctrack.io.video import open_video
 from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.observer import Observer
+from cyctrack.tracking.patch_search import seek
 from cyctrack.tracking.presets import PRESETS
+from cyctrack.tracking.subpixel import take_anchors
 
 VELOCITY = np.array([1.5, -0.75])
 
@@ -71,6 +73,24 @@ def test_a_point_does_not_stick_to_a_long_occluder(network):
     assert result.visible[:, 10:38].mean() < 0.25
     assert result.visible[:, -1].all()
     assert errors(result.tracks, truth)[:, -1].max() < 1
+
+
+def test_a_covered_point_does_not_leap_to_a_weak_look_alike(network):
+    frames = np.repeat(sliding(1, (256, 96)), 8, 0)
+    patch = frames[0, 28:68, 20:60] * 0.5 + frames[0, 28:68, 190:230] * 0.5
+    frames[:, 28:68, 190:230] = patch
+    frames[4:, :, :90] = 128
+    result = cyctrack.track(frames, [[40, 48]], network)
+    assert result.visible[0].tolist() == [True] * 4 + [False] * 4
+
+
+def test_a_jolt_of_the_camera_loses_nothing(network):
+    wide = sliding(1, (300, 128))[0]
+    frames = np.stack([wide[:, left : left + 192] for left in (0, 1, 2, 62, 63)])
+    points = np.array([[100, 40], [130, 64], [160, 90]])
+    result = cyctrack.track(frames, points, network)
+    assert result.visible.all()
+    assert errors(result.tracks[:, 3], points - [62, 0]).max() < 0.5
 
 
 def test_points_leave_the_frame_instead_of_piling_up_at_its_edge(network):
@@ -126,6 +146,26 @@ def test_a_20_pixel_animal_is_followed_in_1080p(network, options):
     result = cyctrack.track(render(scene), [[860, 480]], network, **options)
     assert errors(result.tracks, scene.tracks(torch.tensor([[860.0, 480]]))[0]).max() < 2
     assert result.visible.all()
+
+
+def test_small_things_that_look_like_the_ground_are_followed_on_the_sources_pixels(network):
+    starts = [(60, 50), (60, 130), (160, 90)]
+    things = [
+        Layer(picture(32, 7 + k), poses(10, at, (12, 5)), (10, 10)) for k, at in enumerate(starts)
+    ]
+    scene = Scene([*sliding_scene(10, (384, 216), (0, 0)).layers, *things], (384, 216), 0.003)
+    result = cyctrack.track(render(scene), starts, network, resolution=54)
+    assert errors(result.tracks, scene.tracks(torch.tensor(starts).float())[0]).max() < 2
+    assert result.visible.all()
+
+
+def test_a_patch_is_found_only_where_it_is_unique():
+    luma = sliding(1, (128, 96))[0, ..., 1].copy()
+    luma[60:] = np.tile([40, 40, 200, 200, 120], 26)[:128]
+    xy = torch.tensor([[50.5, 30.5], [50.5, 80.5]])
+    found, misfit = seek(take_anchors(luma, xy).patch, np.roll(luma, 9, axis=1), xy)
+    assert found[0].tolist() == [59.5, 30.5]
+    assert misfit.tolist() == [pytest.approx(0, abs=0.01), np.inf]
 
 
 def test_corrections_are_passed_through_and_mend_the_track(network):

@@ -11,7 +11,7 @@ import yaml
 from footage import sliding, write_video
 
 from cyctrack import load_weights
-from cyctrack.model.weights import fingerprint, read_tensors, shipped_weights
+from cyctrack.model.weights import fingerprint, read_tensors, shipped_weights, write_tensors
 from cyctrack.training import objective
 from cyctrack.training.clips import longest_shot
 from cyctrack.training.config import TrainConfig, load_config
@@ -139,6 +139,17 @@ def test_a_non_finite_loss_never_reaches_the_weights(cli, monkeypatch, network):
     )
     cli(*command())
     assert fingerprint(load_weights("runs/run-1/weights.safetensors")) == fingerprint(network)
+
+
+def test_settings_and_checkpoints_that_hold_rough_flow_still_open(cli):
+    cli(*command(steps=1, scenes=SMALL["scenes"] | {"rough_flow": 0.2}))
+    path = Path("runs/run-1/checkpoint.safetensors")
+    tensors, header = read_tensors(path, "checkpoint")
+    header["config"]["scenes"] = SMALL["scenes"] | {"rough_flow": 0.2}
+    header["config"]["steps"] = 2
+    write_tensors(path, tensors, **header)
+    cli("train", "videos", "--resume")
+    assert position()["step"] == 2
 
 
 def test_minutes_set_the_schedule(cli):

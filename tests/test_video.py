@@ -10,6 +10,7 @@ from PIL import Image
 
 from cyctrack import DamagedVideoError, InputError
 from cyctrack.io import container
+from cyctrack.io.source import resize
 from cyctrack.io.video import find_videos, open_video
 
 
@@ -228,3 +229,10 @@ def test_a_tree_is_searched_for_every_kind_of_video():
     assert find_videos(Path("tree")) == [
         Path("tree", name) for name in ("a/X.MOV", "a/frames", "b/stack.tif")
     ]
+
+
+@pytest.mark.parametrize("size", [(30, 20), (96, 40), (150, 101), (1, 1)])
+def test_scaling_matches_pillow_on_a_read_only_mirrored_frame(size):
+    frame = sliding()[0, :, ::-1]
+    expected = np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BICUBIC))
+    assert np.abs(resize(frame, size).astype(int) - expected).max() <= 2

@@ -18,7 +18,8 @@ SOFTMAX_SHARPNESS = 15.0
 GPU_PIECE = 2**17
 """Windows gathered at a time on a GPU: a gigabyte."""
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
+with warnings.catch_warnings(action="ignore"):  # torch calls CSR "beta", on its first use only
+    torch.zeros(1, 1).to_sparse_csr()
 
 
 class _Layout(NamedTuple):

@@ -25,6 +25,8 @@ CALIBRATION = 0.42
 """From scores, which were learned on warps and flatter real video, to honest log odds."""
 LEAVING_FRAMES = 2
 """A point that crosses the edge later than this after being lost was covered, and is guessed."""
+PLACED_SCORE = 4.0
+"""Of a point that `place` has moved."""
 START_GROUP = 1000
 """Points remembered at a time, which bounds the working memory."""
 SETTLED = 2.0
@@ -53,6 +55,10 @@ class Memory(Rows):
     """(N,) frames."""
     departed: Tensor
     """(N,): whether it was lost by leaving the picture."""
+
+    @property
+    def confidence(self) -> Tensor:
+        return (self.score * CALIBRATION).sigmoid()
 
 
 class Estimate(NamedTuple):
@@ -96,6 +102,14 @@ class Follower:
             hidden_for=xy.new_zeros(len(xy), dtype=torch.long),
             departed=xy.new_zeros(len(xy), dtype=torch.bool),
         )
+
+    def place(self, memory: Memory, frame: Encoded, xy: Tensor, velocity: Tensor) -> Memory:
+        """Overrule the last step: the points were found at (N, 2) `xy` by other means."""
+        placed = self.start(frame, xy)
+        placed.templates[:, QUERY], placed.velocity = memory.templates[:, QUERY], velocity
+        placed.score[:] = placed.trust[:, LATEST:] = PLACED_SCORE
+        placed.variances[:, LATEST:] = memory.variances[:, LATEST:]
+        return placed
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
         return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
@@ -229,4 +243,4 @@ class Follower:
         memory.variances[points, slots] = variance[points]
         memory.trust[points, slots] = trust[points] + preset.recovery
         memory.ages[points, slots] = 0
-        return Estimate(xy, (score * CALIBRATION).sigmoid(), variance)
+        return Estimate(xy, memory.confidence, variance)

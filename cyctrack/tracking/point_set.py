@@ -10,17 +10,16 @@ from torch import Tensor
 
 from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import inside
+from cyctrack.tracking.closer_look import Course, look_closer
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
-from cyctrack.tracking.subpixel import Anchors, refine, take_anchors
+from cyctrack.tracking.subpixel import Anchors, take_anchors
 
 CPU_GROUP = 1250
 GPU_GROUP = 8192
 """Points moved at a time: few enough for a CPU's cache, or enough to fill a GPU."""
 VISIBLE_ABOVE = 0.5
 """The confidence above which a point is reported visible."""
-MIN_SPREAD = 0.35
-"""Working pixels by which the sub-pixel step may always doubt the network."""
 
 
 class Positions(NamedTuple):
@@ -70,11 +69,14 @@ class PointSet:
         @torch.inference_mode()
         def move(rows: slice) -> Tensor:
             assert memory is not None and previous is not None
-            estimate = observer.follower.step(memory[rows], seen.encoded, previous)
-            xy, confidence = observer.to_source(estimate.xy), estimate.confidence.cpu()
-            if anchors is not None and seen.luma is not None:
-                spread = estimate.variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * observer.scale.max()
-                xy = refine(anchors[rows], seen.luma, xy, spread, confidence > VISIBLE_ABOVE)
+            points = memory[rows]
+            before = Course.of(points)
+            variance = observer.follower.step(points, seen.encoded, previous).variance
+            if anchors is None:
+                xy = observer.to_source(points.xy)
+            else:
+                xy = look_closer(observer, seen, points, anchors[rows], before, variance)
+            confidence = points.confidence.cpu()
             return torch.column_stack([xy, confidence * inside(xy, observer.size)])
 
         group = CPU_GROUP if observer.network.device.type == "cpu" else GPU_GROUP

@@ -52,7 +52,7 @@ class Preset:
     refind_margin: float = 2.0
     """Extra evidence that a hidden point needs: it gets many chances to meet a look-alike."""
     leap: float = 16.0
-    """A visible point this far off its course starts to need that margin; twice as far, all of it."""
+    """A visible point this far off course starts to need that margin; twice as far, all of it."""
     jump_penalty: float = 0.4
     """Score lost per e-fold of distance from where a point was expected."""
     jump_scale: float = 4.0
@@ -61,7 +61,7 @@ class Preset:
     """That penalty counts this many more times for a point that has left the picture."""
     velocity_gain: float = 0.7
     """Weight of the latest move in a point's velocity."""
-    coasting: float = 0.9
+    coasting: float = 0.97
     """Share of its velocity that a hidden point keeps each frame."""
     return_below: float = 3.0
     """A match that scores below this is also tracked back to the previous frame."""

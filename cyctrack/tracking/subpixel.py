@@ -1,11 +1,12 @@
 """The last step, on the source's own pixels: align each point's patch, allowing it to deform.
 
 A patch is kept for as long as it still fits, so error does not add up from frame to frame. The
-result may only adjust the network's estimate, never replace it. This runs on the CPU, where the
+result may only adjust an estimate, never replace it. This runs on the CPU, where the
 full-resolution frame is, and converts nothing but small windows of it.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,16 +18,16 @@ from cyctrack.model.alignment import patch_gradients, patch_offsets
 from cyctrack.model.sampling import length, sample
 from cyctrack.tracking.rows import Rows
 
-PATCH = 21
-WINDOW = 34
+PATCH = 19
+WINDOW = 32
 """Source pixels read around a point: the patch, with room to move and grow."""
-SPREAD = 8.0
-"""Pixels: the Gaussian weighting of the patch."""
-ITERATIONS = 2
+SPREAD = 8.5
+"""Pixels: the radius at which the patch's weight falls away, so a 20-pixel thing can fill it."""
+ITERATIONS = 3
 DAMPING = torch.tensor([1e-6] * 2 + [3e-5] * 4)
 """On the shift and on the four terms of deformation, in (grey level per pixel)²."""
 FITS_BELOW = 0.3
-RENEW_ABOVE = 0.1
+RENEW_ABOVE = 0.2
 """Shares of a patch's variance left unexplained. It is renewed before it stops fitting."""
 MAX_DEFORMATION = 0.3
 INDEPENDENT_PIXELS = 12.0
@@ -34,7 +35,7 @@ INDEPENDENT_PIXELS = 12.0
 
 _BORDERED = patch_offsets(PATCH + 2)
 _OFFSETS = _BORDERED[1:-1, 1:-1].flatten(0, 1)
-_WEIGHTS = (-_OFFSETS.square().sum(-1) / (2 * SPREAD**2)).softmax(0)
+_WEIGHTS = (-((length(_OFFSETS) / SPREAD) ** 6)).softmax(0)
 _BASIS = torch.cat([torch.ones(PATCH**2, 1), _OFFSETS], dim=1)
 
 
@@ -54,13 +55,13 @@ class Anchors(Rows):
     """(N, 2): what was last added to the network's estimate."""
 
 
-def _windows(luma: Pixels, xy: Tensor) -> tuple[Tensor, Tensor]:
-    """(N, 1, WINDOW, WINDOW) grey values in 0..1 around (N, 2) positions, and their corners."""
-    if min(luma.shape) < WINDOW:
-        luma = np.pad(luma, [(0, max(WINDOW - side, 0)) for side in luma.shape], "edge")
-    last = np.array(luma.shape[::-1]) - WINDOW
-    corners = (xy.numpy().round() - WINDOW // 2).clip(0, last).astype(np.int64)
-    windows = sliding_window_view(luma, (WINDOW, WINDOW))[corners[:, 1], corners[:, 0]]
+def read_windows(luma: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor, Tensor]:
+    """(N, 1, side, side) grey values in 0..1 around (N, 2) positions, and their corners."""
+    if min(luma.shape) < side:
+        luma = np.pad(luma, [(0, max(side - extent, 0)) for extent in luma.shape], "edge")
+    last = np.array(luma.shape[::-1]) - side
+    corners = (xy.numpy().round() - side // 2).clip(0, last).astype(np.int64)
+    windows = sliding_window_view(luma, (side, side))[corners[:, 1], corners[:, 0]]
     return torch.from_numpy(np.ascontiguousarray(windows))[:, None] / 255, torch.from_numpy(corners)
 
 
@@ -70,7 +71,7 @@ def _mean(values: Tensor) -> Tensor:
 
 def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
     """The patches at (N, 2) positions, in source pixels, of an (H, W) frame."""
-    windows, corners = _windows(luma, xy)
+    windows, corners = read_windows(luma, xy)
     bordered = sample(windows, (xy - corners)[:, None, None] + _BORDERED)[:, 0]
     patch, gradients = bordered[:, 1:-1, 1:-1].flatten(1), patch_gradients(bordered)
     basis = (_BASIS / torch.tensor([1, SPREAD, SPREAD])).T
@@ -85,13 +86,22 @@ def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
     )
 
 
-def refine(anchors: Anchors, luma: Pixels, xy: Tensor, spread: Tensor, visible: Tensor) -> Tensor:
-    """Improve (N, 2) estimates whose errors are about (N,) `spread`, all in source pixels.
+class Fit(NamedTuple):
+    """N anchors aligned to a frame."""
 
-    Updates the anchors of the `visible` points in place.
-    """
-    start = xy + anchors.correction
-    windows, corners = _windows(luma, start)
+    xy: Tensor
+    """(N, 2) source pixels."""
+    shape: Tensor
+    """(N, 2, 2)."""
+    noise: Tensor
+    """(N,): the variance that is left unexplained."""
+    misfit: Tensor
+    """(N,): that, as a share of the patch's variance."""
+
+
+def align(anchors: Anchors, luma: Pixels, start: Tensor) -> Fit:
+    """Align the anchors from (N, 2) positions of an (H, W) frame."""
+    windows, corners = read_windows(luma, start)
     # Rows: the centre, then where a step in x and a step in y lead.
     pose = torch.cat([(start - corners)[:, None], anchors.shape], dim=1)
     energy = _mean(anchors.patch.square()) + 1e-6
@@ -102,16 +112,25 @@ def refine(anchors: Anchors, luma: Pixels, xy: Tensor, spread: Tensor, visible: 
         residual = anchors.patch - observed * gain
         step = (residual[:, None] @ anchors.solver.mT).view(-1, 3, 2).clamp(-1.5, 1.5)
         pose = pose + step @ pose[:, 1:]
-    noise = _mean(residual.square())
-    misfit, shape = (noise / energy)[:, 0], pose[:, 1:]
+    noise = _mean(residual.square())[:, 0]
+    return Fit(pose[:, 0] + corners, pose[:, 1:], noise, noise / energy[:, 0])
+
+
+def refine(
+    anchors: Anchors, fit: Fit, luma: Pixels, xy: Tensor, spread: Tensor, visible: Tensor
+) -> Tensor:
+    """Improve (N, 2) estimates whose errors are about (N,) `spread`, all in source pixels.
+
+    Updates the anchors of the `visible` points in place.
+    """
+    shift, shape, misfit = fit.xy - xy, fit.shape, fit.misfit
     deformation = (shape - torch.eye(2)).abs().amax((1, 2))
-    shift = pose[:, 0] + corners - xy
     fits = visible & (misfit < FITS_BELOW) & (length(shift) < 3 * spread)
     fits &= deformation < 2 * MAX_DEFORMATION
 
     # A Kalman update: along an edge, or on a plain patch, the network's estimate stands.
     prior = spread.square().view(-1, 1, 1) * torch.eye(2)
-    measured = anchors.covariance * (noise[..., None] + 1e-5) / INDEPENDENT_PIXELS
+    measured = anchors.covariance * (fit.noise.view(-1, 1, 1) + 1e-5) / INDEPENDENT_PIXELS
     correction = (prior @ torch.linalg.solve(prior + measured, shift[..., None]))[..., 0]
     anchors.correction[:] = correction.where(fits[:, None], anchors.correction * 0.5)
     anchors.shape[:] = shape.where(fits[:, None, None], anchors.shape)

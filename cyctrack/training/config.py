@@ -20,13 +20,13 @@ from cyctrack.model.config import ModelConfig, Settings
 class DataConfig(Settings):
     """How footage is read."""
 
-    frame_size: int = Field(256, ge=128, le=1024)
+    frame_size: int = Field(384, ge=128, le=1024)
     """Clips are cut to squares of this side, the scale at which the tracker works."""
     clip_length: int = Field(32, ge=2, le=256)
     """Frames read from a video at a time."""
-    pool: int = Field(64, ge=1, le=4096)
-    """Clips in memory at once: 400 MB by default, whatever the size of the corpus."""
-    refresh_every: PositiveFloat = 3
+    pool: int = Field(32, ge=1, le=4096)
+    """Clips in memory at once: 450 MB by default, whatever the size of the corpus."""
+    refresh_every: PositiveFloat = 6
     """Steps between replacing one clip of the pool."""
 
 
@@ -35,7 +35,7 @@ class SceneConfig(Settings):
 
     batch: int = Field(4, ge=0, le=1024)
     """Scenes per step, of three views each. 0 switches known warps off."""
-    points: int = Field(48, ge=1, le=4096)
+    points: int = Field(80, ge=1, le=4096)
     """Points that the point head follows between each pair of views."""
     sprites: int = Field(5, ge=0, le=16)
     """Foreground layers, which move on their own and cover the rest. 0 pastes no occluders."""
@@ -59,6 +59,8 @@ class SceneConfig(Settings):
     """Share of scenes whose background does not move at all."""
     lighting: float = Field(1.0, ge=0, le=2)
     """Strength of changes in exposure, tint and shadow."""
+    grain: float = Field(1.0, ge=0, le=4)
+    """Fresh noise in each view, as a multiple of the footage's own."""
 
     @model_validator(mode="before")
     @classmethod
@@ -72,7 +74,7 @@ class SceneConfig(Settings):
 class CycleConfig(Settings):
     """The paper's losses on real frames. A weight of 0 switches its term off."""
 
-    every: PositiveInt = 4
+    every: PositiveInt = 8
     """They are applied on one step in this many."""
     batch: int = Field(1, ge=1, le=256)
     """Stretches of real video on those steps."""
@@ -125,7 +127,7 @@ class TrainConfig(Settings):
     minutes: PositiveFloat = 15
     crop: int = Field(128, ge=32, le=512, multiple_of=16)
     """Side in pixels of the views that the network trains on."""
-    learning_rate: PositiveFloat = 3e-4
+    learning_rate: PositiveFloat = 7e-4
     weight_decay: NonNegativeFloat = 0.05
     warmup_steps: int = Field(50, ge=0)
     decay_share: float = Field(0.5, ge=0, le=1)

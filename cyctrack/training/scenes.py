@@ -12,11 +12,13 @@ from cyctrack.training.config import SceneConfig
 from cyctrack.training.sprites import SPRITE_SIDE, paste
 from cyctrack.training.views import (
     Warp,
+    grain_of,
     linear_map,
     log_uniform,
     random_bend,
     random_deformation,
     random_vectors,
+    regrain,
     relight,
 )
 
@@ -149,4 +151,7 @@ def compose(
         covered = paste(images, sprites[:, layer - 1], warps[:, :, layer], gains, rolls, config)
         owner.masked_fill_(covered, layer)
     images = relight(images.flatten(0, 1), strength.flatten())
+    if config.grain:
+        grain = grain_of(backgrounds[:, MAIN]).repeat_interleave(len(VIEWS))
+        images = regrain(images, grain * config.grain)
     return Scenes(images.unflatten(0, (batch, len(VIEWS))), owner, warps)

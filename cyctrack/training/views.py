@@ -12,12 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from cyctrack.model.alignment import patch_offsets
-from cyctrack.model.sampling import length, pixel_centres, sample
+from cyctrack.model.sampling import length, pixel_centres, sample, to_grey
 
 ELASTIC_CELL = 16
 """Pixels between the control points of an elastic bend."""
 INVERSION_STEPS = 8
 """Bends are gentle enough for this many fixed-point steps to invert them to 0.01 pixels."""
+MAX_GRAIN = 0.02
+"""Grey levels, of 1. More than this everywhere is texture, not noise."""
 
 
 def log_uniform(low: float, high: float, *shape: int, device: torch.device) -> Tensor:
@@ -120,6 +122,28 @@ class Warp:
         xy = (self.offsets() + self.origin[..., None, None]).flatten(0, -4).movedim(1, -1)
         views = sample(sources.flatten(0, -4), xy, padding="reflection")
         return views.unflatten(0, self.anchor.shape[:-1])
+
+
+def grain_of(images: Tensor) -> Tensor:
+    """(B,): about the sensor noise of (B, 3, H, W) images, from their quietest parts."""
+    grey = to_grey(images)
+    detail = (grey[..., 2:-2, 2:-2] - functional.avg_pool2d(grey, 5, stride=1)).abs()
+    return (functional.avg_pool2d(detail, 16).flatten(1).quantile(0.2, dim=1) * 2).clamp(
+        max=MAX_GRAIN
+    )
+
+
+def regrain(images: Tensor, grain: Tensor) -> Tensor:
+    """Add fresh noise, of about (B,) `grain`, to (B, 3, S, S) images in 0..1.
+
+    A warp carries a frame's noise along with its picture, which real motion does not. Unless that
+    noise is drowned, the network learns to follow it, and then fails on faint footage.
+    """
+    count, _, side, _ = images.shape
+    coarse = torch.randn(count, 1, side * 2 // 3, side * 2 // 3, device=images.device)
+    level = grain * log_uniform(0.8, 1.8, count, device=images.device)
+    noise = functional.interpolate(coarse, side, mode="bicubic") * level.view(-1, 1, 1, 1)
+    return noise.add(images).clamp_(0, 1)
 
 
 def relight(images: Tensor, strength: Tensor) -> Tensor:

@@ -3,6 +3,10 @@
 steps: 2000
 learning_rate: 0.0005
 checks: 0
+data:
+  frame_size: 256
+  pool: 64
+  refresh_every: 3
 scenes:
   batch: 0
 cycles:

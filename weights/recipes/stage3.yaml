@@ -4,8 +4,12 @@ steps: 8000
 learning_rate: 0.002
 decay_share: 0
 checks: 0
+data:
+  frame_size: 256
+  pool: 64
+  refresh_every: 3
 scenes:
-  points: 80
+  grain: 0
 cycles:
   every: 10
 long_cycles:
