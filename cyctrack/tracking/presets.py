@@ -61,7 +61,7 @@ class Preset:
     """That penalty counts this many more times for a point that has left the picture."""
     velocity_gain: float = 0.7
     """Weight of the latest move in a point's velocity."""
-    coasting: float = 0.97
+    coasting: float = 0.94
     """Share of its velocity that a hidden point keeps each frame."""
     return_below: float = 3.0
     """A match that scores below this is also tracked back to the previous frame."""
