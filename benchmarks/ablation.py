@@ -1,6 +1,7 @@
 """Rerun the paper's ablation at equal budget, and its comparison with the two baselines.
 
     python benchmarks/ablation.py VIDEOS --benchmark tapvid-davis [--data PATH] [--minutes M]
+        [--seed S] [--only VARIANT]...
 
 Every variant trains from scratch for the same time. Run it again to resume. DINO-track needs the
 `dino` extra.
@@ -19,6 +20,7 @@ from cyctrack.model.weights import shipped_weights
 VARIANTS = {
     "full": {},
     "no higher-order cycles": {"cycles": {"higher_order": 0}, "long_cycles": {"batch": 0}},
+    "no cycles": {"cycles": {"pair": 0, "higher_order": 0}, "long_cycles": {"batch": 0}},
     "no census": {"cycles": {"census": 0}},
     "no visibility mask": {"cycles": {"visibility": 0}},
     "no known warps": {"scenes": {"batch": 0}, "cycles": {"every": 1, "batch": 2}},
@@ -42,10 +44,11 @@ def main():
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
+    parser.add_argument("--only", action="append", choices=[*VARIANTS, "DINO-track"])
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     print("| variant | AJ | position | occlusion |\n|---|---|---|---|")
-    for name in [*VARIANTS, "DINO-track"]:
+    for name in arguments.only or [*VARIANTS, "DINO-track"]:
         run = (
             arguments.out
             / f"{name.replace(' ', '-')}-{arguments.minutes:g}min-seed{arguments.seed}".replace(

@@ -1,6 +1,7 @@
 """The feature pyramid and the correlation lookup that both heads use. Always in float32."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
@@ -28,22 +29,22 @@ class _Layout(NamedTuple):
     strides: Tensor  # (L, 1)
     limits: Tensor  # (L, 2, 1): the last column and row, border included
     steps: Tensor  # (L, 2, 1): table rows per step in x and in y
-    starts: Tensor  # (L, 1, 1)
+    starts: Tensor  # (L, 1)
     bounds: list[int]  # each level's first table row, then the total
 
 
 @lru_cache(maxsize=32)
 def _layout(size: Size, first_level: int, device: torch.device) -> _Layout:
-    strides = STRIDES[first_level:]
-    shapes = [(size[0] // stride + 2, size[1] // stride + 2) for stride in strides]
+    shapes = [(size[0] // stride + 2, size[1] // stride + 2) for stride in STRIDES]
     bounds = [0, *accumulate(width * height for width, height in shapes)]
+
+    def levels(values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values[first_level:], dtype=torch.int32, device=device)[..., None]
+
     with torch.inference_mode(False):
+        steps = levels([(1, width) for width, _ in shapes])
         return _Layout(
-            torch.tensor(strides, dtype=torch.float32, device=device)[:, None],
-            torch.tensor(shapes, device=device)[..., None] - 1,
-            torch.tensor([(1, width) for width, _ in shapes], device=device)[..., None],
-            torch.tensor(bounds[:-1], device=device)[:, None, None],
-            bounds,
+            levels(STRIDES).float(), levels(shapes) - 1, steps, levels(bounds[:-1]), bounds
         )
 
 
@@ -137,13 +138,14 @@ class Pyramid:
         layout = _layout(self.size, first_level, device)
         cells = xy.detach()[:, :, None] / layout.strides + 0.5  # less half a cell, plus the border
         corner = cells.floor()
-        span = torch.arange(-radius, radius + 2, device=device)
-        lines = (corner.long()[..., None] + span).clamp_(min=0).minimum(layout.limits)
+        span = torch.arange(-radius, radius + 2, dtype=torch.int32, device=device)
+        lines = (corner.int()[..., None] + span).clamp_(min=0).minimum(layout.limits)
         columns, rows = (lines * layout.steps).unbind(-2)
-        skipped = _layout(self.size, 0, device).bounds[first_level]
-        frames = torch.arange(len(xy), device=device).view(-1, 1, 1, 1, 1) * self.table.shape[1]
-        rows = rows[..., None] + (frames + skipped + layout.starts)
-        return rows.int() + columns.int()[..., None, :], cells - corner
+        rows = rows + layout.starts
+        if len(xy) > 1:
+            frames = torch.arange(len(xy), dtype=rows.dtype, device=device) * self.table.shape[1]
+            rows += frames.view(-1, 1, 1, 1)
+        return rows[..., None] + columns[..., None, :], cells - corner
 
     def describe(self, xy: Tensor, first_level: int = 0) -> Tensor:
         """The (B, N, L, C) unit-length features at (B, N, 2) pixel positions."""

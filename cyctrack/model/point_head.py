@@ -40,7 +40,7 @@ def _log_energy(energy: Tensor) -> Tensor:
 
 def _colour_distance(difference: Tensor) -> Tensor:
     """(..., 3, P) differences of luma and chroma to (..., P) values of about 0..3."""
-    return (difference.abs().sum(-2) * 20).log1p()
+    return (difference.abs().sum(-2) * 20 + 1).log()
 
 
 class PointHead(nn.Module):
@@ -105,14 +105,21 @@ class PointHead(nn.Module):
         return torch.cat([part.flatten(2) for part in parts], dim=-1)
 
     def forward(self, templates: Tensor, frames: Encoded, xy: Tensor) -> Match:
-        """Take one step from (B, N, 2) pixel positions towards the (B, N, D) templates' points."""
-        xy, patches = xy.detach(), len(PATCH_SPREADS)
+        """Take one step from (B, N, 2) pixel positions towards the (B, N, D) templates' points.
+
+        With K times as many templates as positions, each K in a row start from one position.
+        """
+        sharing, patches = templates.shape[1] // xy.shape[1], len(PATCH_SPREADS)
+        around = xy.detach()[:, :, None] + self.offsets[1:-1, 1:-1].flatten(0, 1)
+        observed = sample(frames.pixels, around).transpose(1, 2)[:, :, None]
+        xy = xy.detach().repeat_interleave(sharing, 1) if sharing > 1 else xy.detach()
         descriptors, own_peaks, context, patch, solver = templates.split(self.parts, dim=-1)
         windows = frames.pyramid.correlate(self.descriptors(descriptors), xy, self.radius)
         peaks = self.soft_argmax(windows) - own_peaks.unflatten(-1, (-1, 2))
 
-        observed = sample(frames.pixels, xy[:, :, None] + self.offsets[1:-1, 1:-1].flatten(0, 1))
-        difference = patch.unflatten(-1, (3, -1)) - observed.transpose(1, 2)
+        difference = (patch.unflatten(-1, (3, -1)).unflatten(1, (-1, sharing)) - observed).flatten(
+            1, 2
+        )
         residual = difference[:, :, :1]
         solver = solver.unflatten(-1, (3 * patches, -1))
         shifts, brightness = (solver * residual).sum(-1).split([2 * patches, patches], dim=-1)

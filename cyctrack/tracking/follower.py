@@ -58,16 +58,8 @@ class Memory(Rows):
 
     @property
     def confidence(self) -> Tensor:
+        """(N,) in 0..1; a point counts as visible above one half."""
         return (self.score * CALIBRATION).sigmoid()
-
-
-class Estimate(NamedTuple):
-    xy: Tensor
-    """(N, 2) pixels."""
-    confidence: Tensor
-    """(N,) in 0..1; the point counts as visible above one half."""
-    variance: Tensor
-    """(N,) pixels²."""
 
 
 class _Verdict(NamedTuple):
@@ -88,8 +80,7 @@ class Follower:
 
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
         """Remember the points at (N, 2) positions of a frame."""
-        with mixed_precision(xy.device):
-            parts = [self.head.remember(frame, part[None])[0] for part in xy.split(START_GROUP)]
+        parts = [self._remember(frame, part) for part in xy.split(START_GROUP)]
         shape = len(xy), len(self.periods)
         return Memory(
             templates=torch.cat(parts)[:, None].repeat(1, len(self.periods), 1),
@@ -110,6 +101,10 @@ class Follower:
         placed.score[:] = placed.trust[:, LATEST:] = PLACED_SCORE
         placed.variances[:, LATEST:] = memory.variances[:, LATEST:]
         return placed
+
+    def _remember(self, frame: Encoded, xy: Tensor) -> Tensor:
+        with mixed_precision(xy.device):
+            return self.head.remember(frame, xy[None])[0]
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
         return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
@@ -156,7 +151,7 @@ class Follower:
         preset, (count, slots) = self.preset, memory.variances.shape
         templates = memory.templates.flatten(0, 1)
         for _ in range(preset.fusing_steps):
-            match = self._match(templates, frame, xy.repeat_interleave(slots, 0))
+            match = self._match(templates, frame, xy)
             answers, logits = match.xy.view(count, slots, 2), match.logit.view(count, slots)
             error = match.log_error.view(count, slots).clamp(-4, 4).exp()
             shared = 2 * preset.error_correlation * memory.variances.sqrt()
@@ -199,22 +194,12 @@ class Follower:
                 values[rows] = fused
         return verdict, doubtful
 
-    def step(self, memory: Memory, frame: Encoded, previous: Encoded) -> Estimate:
-        """Move the points on from `previous` to `frame`, updating `memory` in place."""
+    def step(self, memory: Memory, frame: Encoded) -> Tensor:
+        """Move the points on to `frame`, in `memory`. Returns their (N,) variances in pixels²."""
         preset, was_visible = self.preset, memory.hidden_for == 0
         expected = memory.xy + memory.velocity
         with mixed_precision(expected.device):
             (xy, variance, score, trust), examined = self._examine(memory, frame, expected)
-            found = (examined & (score > preset.follow_above)).nonzero()[:, 0]
-            fresh = memory.templates[:0, QUERY]
-            if len(found):
-                fresh = self.head.remember(frame, xy[None, found])[0]
-            # The round trip is a second opinion, which a sure match does not need.
-            unsure = (was_visible & (score < preset.return_below))[found].nonzero()[:, 0]
-            if len(unsure):
-                before = memory.xy[found[unsure]]
-                home = self._match(fresh[unsure], previous, before).xy
-                score[found[unsure]] -= preset.return_penalty * length(home - before)
         jump = length(xy - expected)
         surprise = self._surprise(jump, memory.hidden_for)
         # A point that has left the picture comes back at its edge, not in its middle.
@@ -236,11 +221,13 @@ class Follower:
         memory.hidden_for.add_(1).mul_(~visible)
         leaving = ~in_frame & (memory.hidden_for <= LEAVING_FRAMES)
         memory.departed[:] = (memory.departed | leaving) & ~visible
-        renew = (memory.ages.add_(1) >= self.periods) & (score > preset.renew_above)[:, None]
-        rows, slots = renew[found].nonzero().unbind(1)
-        points = found[rows]
-        memory.templates[points, slots] = fresh[rows]
-        memory.variances[points, slots] = variance[points]
-        memory.trust[points, slots] = trust[points] + preset.recovery
-        memory.ages[points, slots] = 0
-        return Estimate(xy, memory.confidence, variance)
+        due = memory.ages.add_(1) >= self.periods
+        renew = due & (examined & (score > preset.renew_above))[:, None]
+        if len(renewed := renew.any(1).nonzero()[:, 0]):
+            rows, slots = renew[renewed].nonzero().unbind(1)
+            points = renewed[rows]
+            memory.templates[points, slots] = self._remember(frame, xy[renewed])[rows]
+            memory.variances[points, slots] = variance[points]
+            memory.trust[points, slots] = trust[points] + preset.recovery
+            memory.ages.mul_(~renew)
+        return variance

@@ -88,7 +88,7 @@ class TrackingJob:
 
     def _forward(self, workers: Workers) -> Iterator[None]:
         queries, resumed = self.queries, self.start + len(self.times)
-        first = max(self.start, resumed - 1)
+        first = max(self.start, resumed - 1)  # a frame that is known to exist
         frames = self.video.frames(first, self.stop)
         # Before the earliest mark there is nothing to follow, and only the times are needed.
         for frame in islice(frames, max(int(queries.frame.min()) - first, 0)):
@@ -98,7 +98,6 @@ class TrackingJob:
         with self._observing(frames, workers) as observations:
             for seen in observations:
                 if (index := seen.frame.index) < resumed:
-                    self.points.previous = seen.encoded
                     continue
                 self.points.keep(self.later[self.points.keys] > index)
                 xy, _, confidence = self.points.step(seen, workers.map)
@@ -133,7 +132,6 @@ class TrackingJob:
             for seen in observations:
                 index = seen.frame.index
                 if index >= resumed:
-                    self.points.previous = seen.encoded
                     continue
                 self.points.keep(self.earlier[self.points.keys] < index)
                 xy, _, confidence = self.points.step(seen, workers.map)

@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import inside
 from cyctrack.tracking.closer_look import Course, look_closer
 from cyctrack.tracking.follower import Memory
@@ -40,8 +39,6 @@ class PointSet:
         """(N,): the caller's number for each point."""
         self.memory: Memory | None = None
         self.anchors: Anchors | None = None
-        self.previous: Encoded | None = None
-        """The frame that they are on."""
 
     @torch.no_grad()
     def add(self, seen: Observation, xy: NDArray[np.float32], keys: NDArray[np.int64]) -> None:
@@ -64,14 +61,13 @@ class PointSet:
     def step(self, seen: Observation, run: Callable[..., Iterable[Tensor]] = map) -> Positions:
         """Move every point on to the frame `seen`. `run` may be a parallel `map`."""
         observer, memory, anchors = self.observer, self.memory, self.anchors
-        previous, self.previous = self.previous, seen.encoded
 
         @torch.inference_mode()
         def move(rows: slice) -> Tensor:
-            assert memory is not None and previous is not None
+            assert memory is not None
             points = memory[rows]
             before = Course.of(points)
-            variance = observer.follower.step(points, seen.encoded, previous).variance
+            variance = observer.follower.step(points, seen.encoded)
             if anchors is None:
                 xy = observer.to_source(points.xy)
             else:

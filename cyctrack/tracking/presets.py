@@ -63,10 +63,6 @@ class Preset:
     """Weight of the latest move in a point's velocity."""
     coasting: float = 0.94
     """Share of its velocity that a hidden point keeps each frame."""
-    return_below: float = 3.0
-    """A match that scores below this is also tracked back to the previous frame."""
-    return_penalty: float = 0.4
-    """Score lost per pixel by which that round trip misses."""
     error_correlation: float = 0.15
     """Between successive matches. Above 0, drift is taken to build up faster than by chance."""
     query_leads_above: float = 2.0
@@ -98,7 +94,6 @@ PRESETS = {
         easy_above=3.5,
         locating_steps=0,
         refresh_periods=(1,),
-        return_below=-math.inf,
         consensus=0.5,
         caution=0,
         dense_side=384,
@@ -111,7 +106,6 @@ PRESETS = {
         easy_frames=0,
         fusing_steps=2,
         agreement=4.5,
-        return_penalty=0.3,
         refresh_periods=(1, 4, 12),
         dense_side=900,
         variational_warps=5,

@@ -47,8 +47,8 @@ class SceneConfig(Settings):
     """Spread of how far an outline slips over its texture in the far view, in radii, at most."""
     sprite_agility: float = Field(1.0, ge=0, le=1)
     """How much more than the background they turn, stretch and bend."""
-    max_shrink: float = Field(2.5, ge=1, le=4)
-    """Shrinking a background sharpens it, so that it competes with the things in front."""
+    max_shrink: float = Field(1.2, ge=1, le=4)
+    """Of a background. Shrinking sharpens a poor corpus, but leaves the scale of its tracking."""
     max_shift: PositiveFloat = 24
     """Pixels that the camera moves between views, at most."""
     max_deformation: float = Field(0.28, ge=0, le=0.6)
@@ -155,8 +155,13 @@ class TrainConfig(Settings):
         return self
 
 
-SCRATCH_DEFAULTS = {"learning_rate": 3e-3, "checks": 0}
-"""What differs when there are no trained weights to protect."""
+SCRATCH_DEFAULTS: dict[str, object] = {
+    "learning_rate": 3e-3,
+    "checks": 0,
+    "data": {"frame_size": 256},
+    "scenes": {"max_shrink": 2.5},
+}
+"""What differs when there are no trained weights to protect, and no one kind of footage to fit."""
 
 
 def load_config(path: Path | None, scratch: bool = False, **overrides: object) -> TrainConfig:
@@ -166,9 +171,11 @@ def load_config(path: Path | None, scratch: bool = False, **overrides: object) -
         values = (yaml.safe_load(path.read_bytes()) if path else None) or {}
         if not isinstance(values, dict):
             raise InputError(f"{where}expected lines of `key: value`")
-        return TrainConfig.model_validate(
-            (SCRATCH_DEFAULTS if scratch else {}) | values | overrides
-        )
+        for key, default in SCRATCH_DEFAULTS.items() if scratch else ():
+            given = values.setdefault(key, default)
+            if isinstance(given, dict) and isinstance(default, dict):
+                values[key] = default | given
+        return TrainConfig.model_validate(values | overrides)
     except yaml.YAMLError as error:
         raise InputError(f"{where}not valid YAML: {error}") from None
     except ValidationError as error:

@@ -7,7 +7,6 @@ evidence that it was right, and no gradient has to pass through the hops.
 
 import random
 from collections import deque
-from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -48,10 +47,12 @@ def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple
     """(T, N, 2) tracks and (T, N) confidence of (N, 2) positions on the first of `frames`."""
     follower = Follower(network, TEACHER)
     memory = follower.start(frames[0], xy)
-    estimates = [follower.step(memory, frame, before) for before, frame in pairwise(frames)]
-    tracks = torch.stack([xy, *(estimate.xy for estimate in estimates)])
-    confidence = [torch.ones_like(xy[:, 0]), *(estimate.confidence for estimate in estimates)]
-    return tracks, torch.stack(confidence)
+    tracks, confidence = [xy], [memory.confidence]
+    for frame in frames[1:]:
+        follower.step(memory, frame)
+        tracks.append(memory.xy.clone())
+        confidence.append(memory.confidence)
+    return torch.stack(tracks), torch.stack(confidence)
 
 
 def lively_points(frames: Tensor, count: int) -> Tensor:
