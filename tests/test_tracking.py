@@ -159,6 +159,13 @@ def test_small_things_that_look_like_the_ground_are_followed_on_the_sources_pixe
     assert result.visible.all()
 
 
+def test_a_point_that_leaves_the_crop_is_hidden_though_its_pixels_still_match(network):
+    frames = sliding(8, (256, 128), (6, 0))
+    result = cyctrack.track(frames, [[110, 64]], network, crop=(0, 0, 128, 128), resolution=64)
+    assert result.visible[0, :3].all()
+    assert not result.visible[0, 4:].any()
+
+
 def test_a_patch_is_found_only_where_it_is_unique():
     luma = sliding(1, (128, 96))[0, ..., 1].copy()
     luma[60:] = np.tile([40, 40, 200, 200, 120], 26)[:128]

@@ -117,9 +117,8 @@ class PointHead(nn.Module):
         windows = frames.pyramid.correlate(self.descriptors(descriptors), xy, self.radius)
         peaks = self.soft_argmax(windows) - own_peaks.unflatten(-1, (-1, 2))
 
-        difference = (patch.unflatten(-1, (3, -1)).unflatten(1, (-1, sharing)) - observed).flatten(
-            1, 2
-        )
+        patch = patch.unflatten(-1, (3, -1)).unflatten(1, (-1, sharing))
+        difference = (patch - observed).flatten(1, 2)
         residual = difference[:, :, :1]
         solver = solver.unflatten(-1, (3 * patches, -1))
         shifts, brightness = (solver * residual).sum(-1).split([2 * patches, patches], dim=-1)

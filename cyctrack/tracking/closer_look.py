@@ -4,15 +4,17 @@ The two correct each other. The network bounds a patch's drift, and a patch that
 doubt overrules the network, which takes a thing only a few of its pixels wide for background.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
-from cyctrack.model.sampling import length
+from cyctrack.io.source import Pixels
+from cyctrack.model.sampling import inside, length
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.patch_search import seek
-from cyctrack.tracking.subpixel import Anchors, align, refine
+from cyctrack.tracking.subpixel import Anchors, Fit, align, refine
 
 MIN_SPREAD = 0.35
 """Working pixels by which the sub-pixel step may always doubt the network."""
@@ -30,8 +32,25 @@ class Course(NamedTuple):
     visible: Tensor
 
     @classmethod
-    def of(cls, memory: Memory) -> "Course":
+    def of(cls, memory: Memory) -> Self:
         return cls(memory.xy.clone(), memory.velocity.clone(), memory.hidden_for == 0)
+
+
+def _refit(anchors: Anchors, fit: Fit, luma: Pixels, near: Tensor, wanted: Tensor) -> Tensor:
+    """Seek the (N,) `wanted` patches near (N, 2) positions. Mends `fit`; returns those found."""
+    found = torch.zeros_like(wanted)
+    if not wanted.any():
+        return found
+    centres, misfit = seek(anchors.patch[wanted], luma, near[wanted])
+    found[wanted] = sure = misfit.isfinite()
+    if sure.any():
+        closer = align(anchors[found], luma, centres[sure])
+        # The patch's rim may show a changing background, so its core has the last word.
+        fit.xy[found] = closer.xy.clamp(centres[sure] - 0.5, centres[sure] + 0.5)
+        fit.misfit[found], fit.noise[found] = closer.misfit.minimum(misfit[sure]), closer.noise
+        whole = closer.misfit[:, None, None] < SEEK_ABOVE
+        fit.shape[found] = closer.shape.where(whole, anchors.shape[found])
+    return found
 
 
 def look_closer(
@@ -52,23 +71,13 @@ def look_closer(
     spread = variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
     fit = align(anchors, luma, xy + anchors.correction)
     slipped = (fit.misfit > SEEK_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
-    if len(rows := (slipped & before.visible.cpu()).nonzero()[:, 0]):
-        expected = observer.to_source(before.xy + before.velocity)
-        found, misfit = seek(anchors.patch[rows], luma, expected[rows])
-        if len(rows := rows[sure := misfit.isfinite()]):
-            # The patch's rim may show a changing background, so its core has the last word.
-            found, closer = found[sure], align(anchors[rows], luma, found[sure])
-            found = closer.xy.clamp(found - 0.5, found + 0.5)
-            fit.xy[rows], fit.misfit[rows] = found, closer.misfit.minimum(misfit[sure])
-            fit.noise[rows] = closer.noise
-            fit.shape[rows] = closer.shape.where(
-                closer.misfit[:, None, None] < SEEK_ABOVE, anchors.shape[rows]
-            )
-            overruled = ~visible[rows] | (length(found - xy[rows]) > SLIPPED * scale)
-            if len(rows := rows[overruled]):
-                xy[rows], visible[rows], anchors.correction[rows] = found[overruled], True, 0
-                there = observer.to_working(xy[rows])
-                memory[rows] = observer.follower.place(
-                    memory[rows], seen.encoded, there, there - before.xy[rows]
-                )
+    expected = observer.to_source(before.xy + before.velocity)
+    found = _refit(anchors, fit, luma, expected, slipped & before.visible.cpu() & anchors.proven)
+    overruled = found & (~visible | (length(fit.xy - xy) > SLIPPED * scale))
+    overruled &= inside(fit.xy - observer.corner, observer.box[2:])
+    if len(rows := overruled.nonzero()[:, 0]):
+        xy[rows], visible[rows], anchors.correction[rows] = fit.xy[rows], True, 0
+        there = observer.to_working(xy[rows])
+        velocity = there - before.xy[rows]
+        memory[rows] = observer.follower.place(memory[rows], seen.encoded, there, velocity)
     return refine(anchors, fit, luma, xy, spread, visible)

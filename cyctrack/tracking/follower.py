@@ -188,10 +188,9 @@ class Follower:
         variance = memory.variances[:, LATEST] + (2 * log_error).exp()
         verdict = _Verdict(xy, variance, score, score + preset.caution)
         if len(rows := doubtful.nonzero()[:, 0]):
-            for values, fused in zip(
-                verdict, self._fuse(memory[rows], frame, xy[rows]), strict=True
-            ):
-                values[rows] = fused
+            fused = self._fuse(memory[rows], frame, xy[rows])
+            for values, better in zip(verdict, fused, strict=True):
+                values[rows] = better
         return verdict, doubtful
 
     def step(self, memory: Memory, frame: Encoded) -> Tensor:
@@ -221,13 +220,18 @@ class Follower:
         memory.hidden_for.add_(1).mul_(~visible)
         leaving = ~in_frame & (memory.hidden_for <= LEAVING_FRAMES)
         memory.departed[:] = (memory.departed | leaving) & ~visible
-        due = memory.ages.add_(1) >= self.periods
-        renew = due & (examined & (score > preset.renew_above))[:, None]
+        self._renew(memory, frame, examined & (score > preset.renew_above), variance, trust)
+        return variance
+
+    def _renew(
+        self, memory: Memory, frame: Encoded, sure: Tensor, variance: Tensor, trust: Tensor
+    ) -> None:
+        """Age every template, and take anew those of the (N,) `sure` points that are due."""
+        renew = (memory.ages.add_(1) >= self.periods) & sure[:, None]
         if len(renewed := renew.any(1).nonzero()[:, 0]):
             rows, slots = renew[renewed].nonzero().unbind(1)
             points = renewed[rows]
-            memory.templates[points, slots] = self._remember(frame, xy[renewed])[rows]
+            memory.templates[points, slots] = self._remember(frame, memory.xy[renewed])[rows]
             memory.variances[points, slots] = variance[points]
-            memory.trust[points, slots] = trust[points] + preset.recovery
+            memory.trust[points, slots] = trust[points] + self.preset.recovery
             memory.ages.mul_(~renew)
-        return variance

@@ -53,6 +53,8 @@ class Anchors(Rows):
     """(N, 2, 2): how the patch has deformed since it was taken."""
     correction: Tensor
     """(N, 2): what was last added to the network's estimate."""
+    proven: Tensor
+    """(N,): whether it has fitted since it was taken in doubt, when it may show an occluder."""
 
 
 def read_windows(luma: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor, Tensor]:
@@ -82,7 +84,12 @@ def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
     solver[:, 2:] /= SPREAD
     identity = torch.eye(2).repeat(len(xy), 1, 1)
     return Anchors(
-        patch - _mean(patch), solver, inverse[:, :2, :2].clone(), identity, torch.zeros_like(xy)
+        patch - _mean(patch),
+        solver,
+        inverse[:, :2, :2].clone(),
+        identity,
+        torch.zeros_like(xy),
+        torch.ones(len(xy), dtype=torch.bool),
     )
 
 
@@ -134,12 +141,13 @@ def refine(
     correction = (prior @ torch.linalg.solve(prior + measured, shift[..., None]))[..., 0]
     anchors.correction[:] = correction.where(fits[:, None], anchors.correction * 0.5)
     anchors.shape[:] = shape.where(fits[:, None, None], anchors.shape)
+    anchors.proven |= fits
     refined = xy + anchors.correction
     stale = (
         visible & (~fits | (misfit > RENEW_ABOVE) | (deformation > MAX_DEFORMATION))
     ).nonzero()[:, 0]
     if len(stale):
         fresh = take_anchors(luma, refined[stale])
-        fresh.correction = anchors.correction[stale]
+        fresh.correction, fresh.proven = anchors.correction[stale], fits[stale]
         anchors[stale] = fresh
     return refined
