@@ -69,7 +69,7 @@ class Preset:
     """With this score the query's template leads, however precise the others think they are."""
     query_margin: float = 1.0
     """A point scores at least what the query's template does, less this."""
-    caution: float = 0.2
+    caution: float = 0.4
     """Taken off the best single template's score, which is the best of several and so flatters."""
     recovery: float = 0.2
     """Trust regained with each renewal, as a doubtful find keeps being confirmed."""
