@@ -147,7 +147,7 @@ class Cases:
             "api fast": lambda: call("fast"),
             "api best": lambda: call("best"),
             "api 10 points": lambda: call("default", 10),
-            "api 10,000 points": lambda: call("default", 10_000, 40),
+            "api 10,000 points": lambda: call("default", 10_000),
             "api beside a busy process": lambda: call("default", busy=True),
             "api 1080p": lambda: call("default", length=50, size="1080p"),
             "api 4K": lambda: call("default", length=15, size="4K"),

@@ -19,8 +19,8 @@ from cyctrack.tracking.follower import Follower
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.workers import Workers
 
-BATCH_PIXELS = 600_000
-MAX_BATCH = 8
+BATCH_PIXELS = 300_000
+MAX_BATCH = 4
 """Small frames are encoded together, because each call also makes the other threads wait."""
 HELD_PIXELS = 8_400_000
 """Of the source, in one batch: a 4K frame."""
