@@ -109,13 +109,13 @@ class Pyramid:
     @classmethod
     def pack(cls, levels: list[Tensor], size: Size) -> Self:
         """Build the table from one (B, C, h, w) map per stride."""
-        bounds = _layout(size, 0, levels[0].device).bounds
-        shape = len(levels[0]), bounds[-1], levels[0].shape[1]
         if levels[0].requires_grad:
             cells = [functional.pad(level.movedim(1, -1), [0, 0, 1, 1, 1, 1]) for level in levels]
             table = torch.cat([level.flatten(1, 2) for level in cells], dim=1).float()
             return cls(table * ((table * table).sum(-1, keepdim=True) + 1e-6).rsqrt(), size)
         # Without gradients it can be done in place, in half the time.
+        bounds = _layout(size, 0, levels[0].device).bounds
+        shape = len(levels[0]), bounds[-1], levels[0].shape[1]
         pyramid = cls(torch.zeros(shape, device=levels[0].device), size)
         for index, level in enumerate(levels):
             pyramid.level(index).copy_(level.movedim(1, -1))

@@ -28,12 +28,12 @@ class Course(NamedTuple):
     """N points before a step, in working pixels."""
 
     xy: Tensor
-    velocity: Tensor
+    expected: Tensor
     visible: Tensor
 
     @classmethod
     def of(cls, memory: Memory) -> Self:
-        return cls(memory.xy.clone(), memory.velocity.clone(), memory.hidden_for == 0)
+        return cls(memory.xy.clone(), memory.expected, memory.hidden_for == 0)
 
 
 def _refit(anchors: Anchors, fit: Fit, luma: Pixels, near: Tensor, wanted: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ def look_closer(
     spread = variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
     fit = align(anchors, luma, xy + anchors.correction)
     slipped = (fit.misfit > SEEK_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
-    expected = observer.to_source(before.xy + before.velocity)
+    expected = observer.to_source(before.expected)
     found = _refit(anchors, fit, luma, expected, slipped & before.visible.cpu() & anchors.proven)
     overruled = found & (~visible | (length(fit.xy - xy) > SLIPPED * scale))
     overruled &= inside(fit.xy - observer.corner, observer.box[2:])

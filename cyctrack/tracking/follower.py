@@ -57,6 +57,11 @@ class Memory(Rows):
     """(N,): whether it was lost by leaving the picture."""
 
     @property
+    def expected(self) -> Tensor:
+        """(N, 2): where each point's velocity leads."""
+        return self.xy + self.velocity
+
+    @property
     def confidence(self) -> Tensor:
         """(N,) in 0..1; a point counts as visible above one half."""
         return (self.score * CALIBRATION).sigmoid()
@@ -75,7 +80,7 @@ class _Verdict(NamedTuple):
 
 class Follower:
     def __init__(self, network: Network, preset: Preset) -> None:
-        self.network, self.head, self.preset = network, network.point_head, preset
+        self.head, self.preset = network.point_head, preset
         self.periods = torch.tensor([torch.inf, *preset.refresh_periods], device=network.device)
 
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
@@ -196,7 +201,7 @@ class Follower:
     def step(self, memory: Memory, frame: Encoded) -> Tensor:
         """Move the points on to `frame`, in `memory`. Returns their (N,) variances in pixels²."""
         preset, was_visible = self.preset, memory.hidden_for == 0
-        expected = memory.xy + memory.velocity
+        expected = memory.expected
         with mixed_precision(expected.device):
             (xy, variance, score, trust), examined = self._examine(memory, frame, expected)
         jump = length(xy - expected)
