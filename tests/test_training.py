@@ -14,7 +14,7 @@ from cyctrack import load_weights
 from cyctrack.model.weights import fingerprint, read_tensors, shipped_weights, write_tensors
 from cyctrack.training import objective
 from cyctrack.training.clips import longest_shot
-from cyctrack.training.config import TrainConfig, load_config
+from cyctrack.training.config import LongCycleConfig, TrainConfig, load_config
 from cyctrack.training.judge import Judge
 from cyctrack.training.long_cycles import walk
 
@@ -191,7 +191,7 @@ def test_standing_still_cannot_win_the_judge(network, monkeypatch):
 def test_long_cycles_keep_only_true_tracks(network):
     frames = torch.tensor(sliding(10, (96, 96), (2, 1))).movedim(-1, 1)
     leaving, staying = [90.0, 50.0], [30.0, 40.0]
-    tracks = walk(network, frames, torch.tensor([leaving, staying]), tolerance=2)
+    tracks = walk(network, frames, torch.tensor([leaving, staying]), LongCycleConfig())
     assert tracks.shape == (10, 1, 2)
     assert tracks[-1, 0].tolist() == pytest.approx([48, 49], abs=0.5)
 

@@ -78,12 +78,12 @@ class _GatherDot(torch.autograd.Function):
         # Both gradients are weighted sums of rows, which `embedding_bag` fuses.
         gradient = gradient.contiguous()
         to_vectors = functional.embedding_bag(rows, table, mode="sum", per_sample_weights=gradient)
-        order = rows.flatten().argsort(stable=True)
-        counts = torch.bincount(rows.flatten(), minlength=len(table))
+        ordered, order = rows.flatten().sort(stable=True)
+        cells = torch.arange(len(table), dtype=rows.dtype, device=rows.device)
         to_table = functional.embedding_bag(
             order // rows.shape[1],
             vectors,
-            counts.cumsum(0) - counts,
+            torch.searchsorted(ordered, cells),
             mode="sum",
             per_sample_weights=gradient.flatten()[order],
         )

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from cyctrack.errors import InputError
 from cyctrack.io.source import resize
 from cyctrack.io.video import open_video
+from cyctrack.model.sampling import pixel_centres, sample
 from cyctrack.training.config import DataConfig
 
 CUT_CHANGE = 15.0, 60.0
@@ -49,7 +49,8 @@ def read_clip(path: Path, config: DataConfig, rng: random.Random) -> Tensor:
     frames = longest_shot(frames[:, top : top + side, left : left + side])
     if len(frames) < 2:
         raise InputError(f"{path}: has only one frame")
-    return torch.from_numpy(frames).movedim(-1, 1).contiguous()
+    clip = torch.from_numpy(frames).movedim(-1, 1).contiguous()
+    return clip.flip(-1) if config.mirror and rng.random() < 0.5 else clip
 
 
 class ClipPool:
@@ -107,16 +108,21 @@ class ClipPool:
 
     def sprites(self, backgrounds: Sequence[Tensor], count: int, side: int) -> Tensor:
         """(B, count, 3, side, side) pieces of frames in 0..1, for B (3, S, S) uint8 backgrounds."""
-        pieces = torch.empty(len(backgrounds), count, 3, side, side, device=self.device)
-        for scene, background in enumerate(backgrounds):
-            for layer in range(count):
-                frame = background if self.rng.random() < OWN_SPRITE_SHARE else self._frame()
-                # Most are shrunk, because the things that people follow are rich in detail.
-                extent = self.rng.randint(side, self.config.frame_size)
-                left, top = (self.rng.randint(0, self.config.frame_size - extent) for _ in "xy")
-                piece = frame[None, :, top : top + extent, left : left + extent].float()
-                pieces[scene, layer] = functional.interpolate(piece, side, mode="bilinear")[0]
-        return pieces.div_(255)
+        if not count:
+            return torch.empty(len(backgrounds), 0, 3, side, side, device=self.device)
+        frames = [
+            background if self.rng.random() < OWN_SPRITE_SHARE else self._frame()
+            for background in backgrounds
+            for _ in range(count)
+        ]
+        # Most are shrunk, because the things that people follow are rich in detail.
+        spare = self.config.frame_size - side
+        size, left, top = torch.rand(3, len(frames), 1, 1, device=self.device)
+        corner = torch.stack([left, top], dim=-1) * (1 - size[..., None]) * spare
+        xy = (
+            pixel_centres((side, side), self.device) * (1 + size[..., None] * spare / side) + corner
+        )
+        return sample(torch.stack(frames).float(), xy).div_(255).unflatten(0, (-1, count))
 
     def layers(self, batch: int, count: int, side: int) -> tuple[Tensor, Tensor]:
         """(batch, 3, S, S) random frames in 0..1, and `count` sprites for each."""
@@ -133,7 +139,7 @@ class ClipPool:
         gap = self.rng.randint(1, max(1, min(max_gap, last // (length - 1))))
         first = self.rng.randint(0, max(0, last - gap * (length - 1)))
         indices = [last - abs((first + gap * step) % (2 * last) - last) for step in range(length)]
-        return clip[indices[:: self.rng.choice((1, -1))]]
+        return torch.stack([clip[index] for index in indices[:: self.rng.choice((1, -1))]])
 
     def stretches(self, batch: int, length: int, max_gap: int) -> Tensor:
         """(batch, length, 3, S, S) in 0..1."""

@@ -24,6 +24,8 @@ class DataConfig(Settings):
     """Clips are cut to squares of this side, the scale at which the tracker works."""
     clip_length: int = Field(32, ge=2, le=256)
     """Frames read from a video at a time."""
+    mirror: bool = False
+    """Mirror half of the clips, which stretches a small corpus."""
     pool: int = Field(32, ge=1, le=4096)
     """Clips in memory at once: 450 MB by default, whatever the size of the corpus."""
     refresh_every: PositiveFloat = 6
@@ -37,12 +39,22 @@ class SceneConfig(Settings):
     """Scenes per step, of three views each. 0 switches known warps off."""
     points: int = Field(80, ge=1, le=4096)
     """Points that the point head follows between each pair of views."""
-    sprites: int = Field(5, ge=0, le=16)
+    ahead: int = Field(1, ge=1, le=64)
+    """Steps whose scenes are made at once. A GPU idles unless that makes a hundred or more."""
+    dense_share: float = Field(1.0, gt=0, le=1)
+    """Share of the scenes that also teach the dense head."""
+    sprites: int = Field(5, ge=0, le=32)
     """Foreground layers, which move on their own and cover the rest. 0 pastes no occluders."""
     sprite_radius: tuple[PositiveFloat, PositiveFloat] = (3.5, 55)
     """Pixels: from a speck to a body that fills half the view."""
     plain_sprites: float = Field(0.5, ge=0, le=1)
     """Share of them that are repainted in one colour, with faint texture."""
+    contours: float = Field(0.0, ge=0, le=1)
+    """Share of them whose outline follows the edges of their own picture."""
+    bodies: float = Field(0.0, ge=0, le=1)
+    """Share of them that hang together as a trunk and limbs."""
+    reflections: float = Field(0.0, ge=0, le=1)
+    """Share of scenes with a faint picture over them that moves on its own."""
     max_roll: float = Field(0.45, ge=0, le=1)
     """Spread of how far an outline slips over its texture in the far view, in radii, at most."""
     sprite_agility: float = Field(1.0, ge=0, le=1)
@@ -102,13 +114,17 @@ class LongCycleConfig(Settings):
     batch: int = Field(1, ge=0, le=1024)
     """Scenes per step that are built on such tracks. 0 switches long cycles off."""
     hops: int = Field(15, ge=2, le=255)
-    """Frames out, and as many back."""
+    """Frames out, at most, and as many back."""
+    clips: int = Field(1, ge=1, le=64)
+    """Clips walked at once, side by side. On a GPU sixteen take little longer than one."""
+    side: int = Field(384, ge=128, le=1024)
+    """The teacher sees them at this size."""
     max_gap: PositiveInt = 2
     """A hop spans up to this many frames."""
     sprites: int = Field(2, ge=0, le=16)
     """Occluders pasted over the verified tracks."""
     points: int = Field(128, ge=8, le=4096)
-    """Points sent on each walk."""
+    """Points sent through each clip."""
     tolerance: PositiveFloat = 2.0
     """Pixels by which the way back may stray from the way out."""
     walk_every: PositiveInt = 12

@@ -1,6 +1,6 @@
 """Teaching both heads along legs whose other end is known."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -47,6 +47,9 @@ class Legs(NamedTuple):
     slack: Tensor
     """(B, N) pixels by which `target` may itself be wrong; 0 on a known warp."""
 
+    def take(self, rows: slice) -> Self:
+        return type(self)(*(field[rows] for field in self))
+
 
 def scene_legs(scenes: Scenes, source: int, target: int, xy: Tensor) -> Legs:
     """The legs from (B, N, 2) positions of one view to another view."""
@@ -82,16 +85,18 @@ def _starts(legs: Legs, best_match: Tensor) -> Tensor:
     return torch.where(kind > 0.85, best_match, starts)
 
 
-def point_losses(
-    network: Network, source: Encoded, target: Encoded, legs: Legs
-) -> dict[str, Tensor]:
-    """Position, visibility and uncertainty of the point head, and the features' distinctness."""
+def point_losses(network: Network, frames: Encoded, legs: Legs, shift: int) -> dict[str, Tensor]:
+    """Position, visibility and uncertainty of the point head, and the features' distinctness.
+
+    The legs from each of the `frames` end on the frame `shift` places on, round the batch.
+    """
     head = network.point_head
-    templates = head.remember(source, legs.source)
-    best_match, logits = head.search(templates, target)
+    templates = head.remember(frames, legs.source).roll(shift, 0)
+    legs = Legs(*(field.roll(shift, 0) for field in legs))
+    best_match, logits = head.search(templates, frames)
     seen, exact = legs.weight * legs.visible, legs.weight * (legs.slack == 0)
-    finer = (
-        all_pairs(head.descriptors(templates)[:, :, 1], target.pyramid.level(1)) * FINE_SHARPNESS
+    finer = all_pairs(
+        head.descriptors(templates)[:, :, 1] * FINE_SHARPNESS, frames.pyramid.level(1)
     )
     contrastive = losses.contrastive_loss(logits, legs.target / STRIDES[DENSE_LEVEL], seen)
     contrastive = contrastive + losses.contrastive_loss(finer, legs.target / STRIDES[1], seen) / 2
@@ -101,7 +106,7 @@ def point_losses(
     for _ in range(POINT_STEPS):
         # A hidden point is worth following only from nearby.
         guessable = legs.weight * HIDDEN_WEIGHT * (length(xy - legs.target) < 12)
-        match = head(templates, target, xy)
+        match = head(templates, frames, xy)
         xy, error = match.xy.detach(), length(match.xy - legs.target)
         found = legs.visible & (error < FOUND_WITHIN)
         position = position + losses.weighted_mean(

@@ -5,7 +5,6 @@ not bridge in one jump, and that no warp imitates. A walk that returns along its
 evidence that it was right, and no gradient has to pass through the hops.
 """
 
-import random
 from collections import deque
 from typing import NamedTuple
 
@@ -16,9 +15,10 @@ from torch.nn import functional
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
-from cyctrack.model.sampling import length, sample, size_of, to_grey
+from cyctrack.model.sampling import inside, length, sample, size_of, to_grey
 from cyctrack.tracking.follower import Follower
 from cyctrack.tracking.presets import PRESETS
+from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import LongCycleConfig
 from cyctrack.training.known_legs import Legs
 from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
@@ -38,7 +38,7 @@ class Walk(NamedTuple):
     frames: Tensor
     """(T, 3, S, S) uint8."""
     tracks: Tensor
-    """(T, N, 2) pixels."""
+    """(T, N, 2) pixels, on the CPU."""
     interest: Tensor
     """(N,): how much each point's look changes on the way, and so how much it can teach."""
 
@@ -65,15 +65,15 @@ def lively_points(frames: Tensor, count: int) -> Tensor:
 
 
 @torch.no_grad()
-def walk(network: Network, frames: Tensor, xy: Tensor, tolerance: float) -> Tensor:
-    """Follow (N, 2) points through (T, 3, S, S) uint8 frames, and then afresh from the end back.
+def walk(network: Network, frames: Tensor, xy: Tensor, config: LongCycleConfig) -> Tensor:
+    """Follow (N, 2) points through (T, 3, H, W) uint8 frames, and then afresh from the end back.
 
     Returns the (T, M, 2) tracks of those that came home along the way they went. The walk sees the
     frames at the tracker's working size, and its pupil mostly smaller, so the walk knows better.
     """
-    side = TEACHER.working_size(size_of(frames))[0]
-    scale = side / frames.shape[-1]
-    images = (functional.interpolate(frame[None] / 255, side, mode="bicubic") for frame in frames)
+    height, width = frames.shape[2:]
+    scale, size = config.side / height, (config.side, config.side * width // height)
+    images = (functional.interpolate(frame[None] / 255, size, mode="bicubic") for frame in frames)
     with mixed_precision(network.device):
         encoded = [network.encode(image) for image in images]
     out, confidence = follow_through(network, encoded, xy * scale)
@@ -82,11 +82,11 @@ def walk(network: Network, frames: Tensor, xy: Tensor, tolerance: float) -> Tens
         return out
     back, confidence = follow_through(network, encoded[::-1], out[-1])
     stray = length(back.flip(0) - out).amax(0) / scale
-    return out[:, (confidence.amin(0) > SURE) & (stray < tolerance)] / scale
+    return out[:, (confidence.amin(0) > SURE) & (stray < config.tolerance)] / scale
 
 
 def appearance_change(frames: Tensor, xy: Tensor) -> Tensor:
-    """(N,): how much the patches at (2, N, 2) positions of (2, 3, S, S) uint8 frames differ."""
+    """(N,): how much the patches at (2, N, 2) positions of (2, 3, H, W) uint8 frames differ."""
     steps = torch.arange(-2, 3, device=xy.device) * PATCH_SPACING
     patches = sample(frames / 255, xy[:, :, None] + torch.cartesian_prod(steps, steps))
     return (patches[0] - patches[1]).abs().mean((0, 2))
@@ -117,26 +117,36 @@ class Jumps(NamedTuple):
 class Walks:
     """The latest walks, each drawn from in proportion to how much it has to teach."""
 
-    def __init__(self, config: LongCycleConfig, rng: random.Random) -> None:
-        self.config, self.rng = config, rng
+    def __init__(self, config: LongCycleConfig, teacher: Network, pool: ClipPool) -> None:
+        self.config, self.teacher, self.pool, self.rng = config, teacher, pool, pool.rng
         self.walks: deque[Walk] = deque(maxlen=config.memory)
+        self.odds: deque[float] = deque(maxlen=config.memory)
 
-    def explore(self, teacher: Network, frames: Tensor) -> None:
-        """Walk (T, 3, S, S) uint8 frames, and keep the tracks that come home."""
-        xy = lively_points(frames, self.config.points)
-        tracks = walk(teacher, frames, xy, self.config.tolerance)
-        if tracks.shape[1] >= MIN_TRACKS:
-            interest = appearance_change(frames[[0, -1]], tracks[[0, -1]]) + 1e-3
-            moves = tracks.diff(dim=0)
-            own = length(moves - moves.median(1, keepdim=True).values).mean(0)
-            interest = interest * (own.clamp(max=2) + 0.2)
-            self.walks.append(Walk(frames, tracks, interest))
+    def explore(self) -> None:
+        """Walk some clips, laid side by side as one video, and keep the tracks that come home."""
+        config, side = self.config, self.pool.config.frame_size
+        # Short walks keep the points on limbs and edges, which seldom last a long one.
+        hops = self.rng.randint(max(config.hops // 3, 2), config.hops)
+        clips = [self.pool.stretch(hops + 1, config.max_gap) for _ in range(config.clips)]
+        starts = torch.stack([lively_points(clip, config.points) for clip in clips])
+        starts[..., 0] += torch.arange(len(clips), device=starts.device)[:, None] * side
+        frames = torch.cat(clips, dim=-1)
+        tracks = walk(self.teacher, frames, starts.flatten(0, 1), config)
+        changes = appearance_change(frames[[0, -1]], tracks[[0, -1]]).cpu() + 1e-3
+        for index, clip in enumerate(clips):
+            local = tracks.cpu() - torch.tensor([index * side, 0])
+            kept = inside(local, (side, side)).all(0)
+            if kept.sum() >= MIN_TRACKS:
+                moves = local[:, kept].diff(dim=0)
+                own = length(moves - moves.median(1, keepdim=True).values).mean(0)
+                interest = changes[kept] * (own.clamp(max=2) + 0.2)
+                self.walks.append(Walk(clip, local[:, kept], interest))
+                self.odds.append(float(interest.sum()))
 
     def draw(self, batch: int, points: int, side: int) -> Jumps:
         """Jumps for `batch` scenes, each with `points` tracks that fit a view of `side`."""
-        odds = [float(walk.interest.sum()) for walk in self.walks]
-        parts = []
-        for frames, tracks, interest in self.rng.choices(self.walks, odds, k=batch):
+        views, parts = [], []
+        for frames, tracks, interest in self.rng.choices(self.walks, self.odds, k=batch):
             last = len(frames) - 1
             first = self.rng.randint(0, last // 4)
             times = [0] * 3
@@ -147,7 +157,8 @@ class Walks:
             centre = xy[:, interest.square().multinomial(1)]
             nearby = (xy - centre).abs().amax((0, 2)) < side * 0.7
             chosen = (interest * nearby).multinomial(points, replacement=True)
-            parts.append((frames[times], xy[:, chosen], centre[:, 0]))
-        stacked_frames, xy, centres = (torch.stack(part) for part in zip(*parts, strict=True))
+            views += [frames[time] for time in times]
+            parts.append((xy[:, chosen], centre[:, 0]))
+        xy, centres = (torch.stack(part).to(self.pool.device) for part in zip(*parts, strict=True))
         centres = centres + torch.randn_like(centres[:, :1]) * side / 10
-        return Jumps(stacked_frames, xy, centres)
+        return Jumps(torch.stack(views).unflatten(0, (batch, -1)), xy, centres)

@@ -4,6 +4,9 @@
 only emulate.
 """
 
+from collections import ChainMap
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -11,21 +14,35 @@ from cyctrack.model.devices import mixed_precision
 
 MOMENTUM = 0.9
 SECOND_MOMENT = 0.98
+MOMENTS = "mean", "square"
 MIN_MUON_SIDE = 32
 """Thinner matrices are read-outs, whose rows have unrelated scales."""
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Push the singular values of a matrix towards one, by five Newton-Schulz steps."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    wide = matrix.T if tall else matrix
-    wide = wide / (wide.norm() + 1e-12)
-    with mixed_precision(matrix.device):
+def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
+    """Push the singular values of matrices towards one, by five Newton-Schulz steps.
+
+    They are worked on as one batch, padded with zeros, which change nothing.
+    """
+    shape = (max(side(matrix.shape) for matrix in matrices) for side in (min, max))
+    wide = matrices[0].new_zeros(len(matrices), *shape)
+
+    def unpack(batch: Tensor) -> list[Tensor]:
+        return [
+            (padded.T if len(matrix) > matrix.shape[1] else padded)[
+                : len(matrix), : matrix.shape[1]
+            ]
+            for padded, matrix in zip(batch, matrices, strict=True)
+        ]
+
+    torch._foreach_copy_(unpack(wide), matrices)
+    wide /= torch.linalg.matrix_norm(wide, keepdim=True) + 1e-12
+    with mixed_precision(wide.device):
         for _ in range(5):
-            gram = wide @ wide.T
-            polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-            wide = torch.addmm(wide, polynomial, wide, beta=3.4445)
-    return wide.T if tall else wide
+            gram = wide @ wide.mT
+            polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+            wide = torch.baddbmm(wide, polynomial, wide, beta=3.4445)
+    return unpack(wide)
 
 
 class Optimizer:
@@ -44,16 +61,33 @@ class Optimizer:
     def step(self, learning_rate: float) -> None:
         """Apply the gradients."""
         steps = int(self.state["steps"].add_(1))
-        for name, parameter in self.parameters.items():
-            if (gradient := parameter.grad) is None:
-                continue
-            mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MOMENTUM)
-            if (square := self.state.get(f"{name}.square")) is not None:
-                square.lerp_(gradient.square(), 1 - SECOND_MOMENT)
-                spread = (square / (1 - SECOND_MOMENT**steps)).sqrt_().add_(1e-8)
-                parameter.addcdiv_(mean, spread, value=-learning_rate / (1 - MOMENTUM**steps))
-            else:
-                update = orthogonalise(gradient.lerp(mean, MOMENTUM).flatten(1))
-                parameter.mul_(1 - learning_rate * self.weight_decay)
-                scale = 0.2 * max(update.shape) ** 0.5
-                parameter.add_(update.reshape(parameter.shape), alpha=-learning_rate * scale)
+        taught = {
+            name: each.grad for name, each in self.parameters.items() if each.grad is not None
+        }
+        means = [self.state[f"{name}.mean"] for name in taught]
+        torch._foreach_lerp_(means, list(taught.values()), 1 - MOMENTUM)
+        thin = {name: taught[name] for name in taught if f"{name}.square" in self.state}
+        self._adam(thin, learning_rate, steps)
+        hidden = [{name: taught[name]} for name in taught if name not in thin]
+        # A GPU's cost is the number of calls, and a CPU's the arithmetic that padding adds.
+        for group in hidden if means[0].is_cpu else filter(None, [ChainMap(*hidden)]):
+            self._muon(group, learning_rate)
+
+    def _adam(self, gradients: Mapping[str, Tensor], learning_rate: float, steps: int) -> None:
+        means, squares = ([self.state[f"{name}.{kind}"] for name in gradients] for kind in MOMENTS)
+        squared = torch._foreach_pow(list(gradients.values()), 2)
+        torch._foreach_lerp_(squares, squared, 1 - SECOND_MOMENT)
+        spreads = torch._foreach_sqrt(torch._foreach_div(squares, 1 - SECOND_MOMENT**steps))
+        torch._foreach_add_(spreads, 1e-8)
+        parameters: list[Tensor] = [self.parameters[name] for name in gradients]
+        torch._foreach_addcdiv_(parameters, means, spreads, -learning_rate / (1 - MOMENTUM**steps))
+
+    def _muon(self, gradients: Mapping[str, Tensor], learning_rate: float) -> None:
+        means = [self.state[f"{name}.mean"] for name in gradients]
+        ahead = torch._foreach_lerp(list(gradients.values()), means, MOMENTUM)
+        parameters: list[Tensor] = [self.parameters[name] for name in gradients]
+        torch._foreach_mul_(parameters, 1 - learning_rate * self.weight_decay)
+        updates = orthogonalise([each.flatten(1) for each in ahead])
+        for parameter, update in zip(parameters, updates, strict=True):
+            scale = 0.2 * max(update.shape) ** 0.5
+            parameter.add_(update.view(parameter.shape), alpha=-learning_rate * scale)

@@ -1,5 +1,7 @@
 """Foreground layers: ragged ellipses cut from pieces of real frames."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,45 +14,93 @@ SPRITE_SIDE = 128
 """Side in pixels of the piece of a frame from which a foreground layer is cut."""
 REACH = 2.0
 """Radii from its centre beyond which even a ragged outline covers nothing."""
+BODY_PARTS = 3
+"""Consecutive layers that may form one body: a trunk, then its limbs."""
 
 
-def _repaint(sprites: Tensor, share: float) -> Tensor:
-    """Give a `share` of (B, 3, s, s) sprites a new colour and less texture, like fur or cloth."""
-    count, device, middle = len(sprites), sprites.device, slice(48, 80)
+class Sprites(NamedTuple):
+    """K foreground layers for each of B scenes."""
+
+    texels: Tensor
+    """(B, K, 4, s, s): colour, and the radii by which the outline bulges there."""
+    radii: Tensor
+    """(B, K, 2) pixels, along x and y of the texels."""
+    sharpness: Tensor
+    """(B, K): opacity gained per radius."""
+    slip: Tensor
+    """(B, K) pixels: how far the outline slips over the texture by the far view."""
+    trunk: Tensor
+    """(B, K): the layer that each hangs on and resembles; itself if it is no limb."""
+
+
+def _repaint(pieces: Tensor, share: float) -> Tensor:
+    """Give a `share` of (B, 3, s, s) pieces a new colour and less texture, like fur or cloth."""
+    count, device, middle = len(pieces), pieces.device, slice(48, 80)
     brightness, chance = torch.rand(2, count, 1, 1, 1, device=device)
     colour = brightness**1.5 + torch.randn(count, 3, 1, 1, device=device) * 0.07
-    texture = sprites - sprites[..., middle, middle].mean((2, 3), keepdim=True)
+    texture = pieces - pieces[..., middle, middle].mean((2, 3), keepdim=True)
     plain = colour + texture * log_uniform(0.15, 1.2, count, 1, 1, 1, device=device)
-    return plain.clamp_(0, 1).where(chance < share, sprites)
+    return plain.clamp_(0, 1).where(chance < share, pieces)
+
+
+def _contours(pieces: Tensor) -> Tensor:
+    """(B, 1, s, s) in -1..1: how much each texel resembles the middle of its (B, 3, s, s) piece."""
+    smooth = functional.avg_pool2d(pieces, 2)
+    middle = smooth.shape[-1] // 2
+    distance = (smooth - smooth[..., middle, middle, None, None]).abs().sum(1, keepdim=True)
+    likeness = 1 - distance / (distance.mean((2, 3), keepdim=True) * 0.7 + 0.02)
+    return functional.interpolate((likeness * 2).tanh(), SPRITE_SIDE, mode="bilinear")
+
+
+def cut(pieces: Tensor, config: SceneConfig) -> Sprites:
+    """Shape (B, K, 3, s, s) pieces of frames."""
+    shape, device = pieces.shape[:2], pieces.device
+    count, pieces = shape.numel(), pieces.flatten(0, 1)
+    roughness, roundness, contoured, jointed, matching = torch.rand(5, *shape, device=device)
+    layers = torch.arange(shape[1], device=device)
+    first = layers - layers % BODY_PARTS
+    trunk = first.where(jointed[:, first] < config.bodies, layers)
+
+    radius = log_uniform(*config.sprite_radius, *shape, device=device)
+    radius = radius.where(trunk == layers, radius.gather(1, trunk))
+    thinness = log_uniform(1, 5, *shape, device=device) * (1 + 0.7 * (trunk != layers))
+    narrow = (radius / thinness).clamp(min=min(2.5, config.sprite_radius[0]))
+    ragged = smooth_noise(count, 1, 6, 32, device) + smooth_noise(count, 1, 16, 32, device) * 0.5
+    bulge = functional.interpolate(ragged, SPRITE_SIDE, mode="bilinear")
+    bulge *= roughness.view(-1, 1, 1, 1) * 0.4
+    if config.contours:
+        bulge += _contours(pieces) * (contoured < config.contours).view(-1, 1, 1, 1) * 0.6
+    colours = _repaint(pieces, config.plain_sprites).unflatten(0, shape)
+    if config.bodies:
+        scenes = torch.arange(shape[0], device=device)[:, None]
+        copied = (trunk != layers) & (matching < 0.5)
+        like_trunk = colours[scenes, trunk].flip(-1).roll(12, -2)
+        colours = like_trunk.where(copied[..., None, None, None], colours)
+    return Sprites(
+        texels=torch.cat([colours, bulge.unflatten(0, shape)], dim=2),
+        radii=torch.stack([radius * 1.2, narrow], dim=-1),
+        sharpness=narrow / log_uniform(0.8, 2.5, *shape, device=device),
+        slip=roundness * narrow.clamp(max=20) * config.max_roll,
+        trunk=trunk,
+    )
 
 
 def paste(
-    images: Tensor, sprites: Tensor, warps: Warp, gains: Tensor, rolls: Tensor, config: SceneConfig
+    images: Tensor, sprites: Sprites, layer: int, warps: Warp, gains: Tensor, rolls: Tensor
 ) -> Tensor:
-    """Paint (B, 3, s, s) sprites into (B, V, 3, S, S) images; return the (B, V, S, S) cover.
+    """Paint one `layer` of the sprites into (B, V, 3, S, S) images; return the (B, V, S, S) cover.
 
-    In each view a sprite is lit by its (B, V) `gains`, and its outline slips over its texture by
+    In each view it is lit by its (B, V) `gains`, and its outline slips over its texture by
     (B, V, 2) `rolls`, of about one, as a body's does when it turns away.
     """
-    count, device = len(sprites), sprites.device
-    radius = log_uniform(*config.sprite_radius, count, device=device)
-    narrow = (radius / log_uniform(1, 5, count, device=device)).clamp(min=2.5)
-    sharpness = narrow / log_uniform(0.8, 2.5, count, device=device)
-    roughness, roundness = torch.rand(2, count, device=device)
-    ragged = smooth_noise(count, 1, 6, 32, device) + smooth_noise(count, 1, 16, 32, device) * 0.5
-    ragged = functional.interpolate(ragged, SPRITE_SIDE, mode="bilinear")
-    ragged *= roughness.view(-1, 1, 1, 1) * 0.4
-    strip = torch.cat([_repaint(sprites, config.plain_sprites), ragged], dim=1)
-    strip = strip.transpose(0, 1).flatten(1, 2)[None]
-
+    texels, radii, sharpness, slip, _ = (field[:, layer] for field in sprites)
     offsets = warps.offsets()
-    slips = rolls * (roundness * narrow.clamp(max=20) * config.max_roll).view(-1, 1, 1)
-    radii = torch.stack([radius * 1.2, narrow], dim=-1).view(-1, 1, 2, 1, 1)
-    distance = torch.hypot(*((offsets + slips[..., None, None]) / radii).unbind(2))
+    slipped = offsets + (rolls * slip.view(-1, 1, 1))[..., None, None]
+    distance = torch.hypot(*slipped.div_(radii.view(-1, 1, 2, 1, 1)).unbind(2))
     scene, view, y, x = near = (distance < REACH).nonzero(as_tuple=True)
     xy = (offsets[scene, view, :, y, x] + SPRITE_SIDE / 2).clamp_(0.5, SPRITE_SIDE - 0.5)
     xy[:, 1] += scene * SPRITE_SIDE
-    values = sample(strip, xy[None])[0]
+    values = sample(texels.transpose(0, 1).flatten(1, 2)[None], xy[None])[0]
     opacity = ((values[3] - distance[near] + 1) * sharpness[scene] + 0.5).clamp_(0, 1)
     colours = (values[:3] * gains[scene, view]).T
     images[scene, view, :, y, x] = images[scene, view, :, y, x].lerp_(colours, opacity[:, None])

@@ -70,9 +70,8 @@ class TrainState:
     @torch.no_grad()
     def update_average(self) -> None:
         share = max(1 / self.config.average_steps, 4 / (self.position.step + 4))
-        pairs = zip(self.average.parameters(), self.network.parameters(), strict=True)
-        for average, current in pairs:
-            average.lerp_(current, share)
+        averages: list[Tensor] = list(self.average.parameters())
+        torch._foreach_lerp_(averages, list(self.network.parameters()), share)
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {name: getattr(self, name).state_dict() for name in ("network", "average", "best")}

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cyctrack.model.alignment import patch_offsets
-from cyctrack.model.sampling import length, pixel_centres, sample, to_grey
+from cyctrack.model.sampling import length, sample, to_grey
 
 ELASTIC_CELL = 16
 """Pixels between the control points of an elastic bend."""
@@ -111,11 +111,13 @@ class Warp:
 
     def offsets(self) -> Tensor:
         """(..., 2, side, side): each view pixel's position in the source, less `origin`."""
-        bends = functional.interpolate(self.bend.flatten(0, -4), self.side, mode="bilinear")
-        bends += pixel_centres((self.side, self.side), bends.device).movedim(-1, 0)
-        matrix = self.matrix.reshape(-1, 2, 2)
-        offsets = torch.baddbmm(-matrix @ self.anchor.reshape(-1, 2, 1), matrix, bends.flatten(2))
-        return offsets.view(*self.anchor.shape, self.side, self.side)
+        bends = (self.matrix @ self.bend.flatten(-2)).view(-1, *self.bend.shape[-3:])
+        offsets = functional.interpolate(bends, self.side, mode="bilinear")
+        offsets = offsets.view(*self.anchor.shape, self.side, self.side)
+        centres = torch.arange(self.side, device=offsets.device) + 0.5
+        centred = centres - self.anchor[..., None]
+        across, down = (self.matrix[..., None] * centred[..., None, :, :]).unbind(-2)
+        return offsets.add_(across[..., None, :]).add_(down[..., None])
 
     def render(self, sources: Tensor) -> Tensor:
         """View (..., C, H, W) sources, mirrored at their edges, giving (..., C, side, side)."""
