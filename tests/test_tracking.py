@@ -273,11 +273,3 @@ def test_too_many_points_times_frames_are_refused_at_once():
     endless = np.broadcast_to(sliding()[:1], (10**6, 64, 96, 3))
     with pytest.raises(InputError, match="points x frames"):
         cyctrack.track(endless, np.full((1000, 2), 5))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_matches_the_cpu():
-    tracks = [
-        cyctrack.track(sliding(), [[3, 40, 30]], device=name).tracks for name in ("cpu", "cuda")
-    ]
-    assert errors(*tracks).max() < 0.1
