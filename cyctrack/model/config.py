@@ -36,5 +36,3 @@ class ModelConfig(Settings):
     """Hidden channels of the dense head's GRU."""
     point_width: Width = 256
     """Hidden units of the point head."""
-    point_layers: int = Field(2, ge=1, le=8)
-    """Its residual layers."""

@@ -16,11 +16,10 @@ from cyctrack.model.sampling import Size, pixel_centres
 
 SOFTMAX_SHARPNESS = 15.0
 """Initial scale from cosine similarity to logits; each level learns its own from here."""
-GPU_PIECE = 2**17
-"""Windows gathered at a time on a GPU: a gigabyte."""
-
-with warnings.catch_warnings(action="ignore"):  # torch calls CSR "beta", on its first use only
-    torch.zeros(1, 1).to_sparse_csr()
+SPARSE_DEVICES = "cpu", "cuda"
+"""Where torch has a sampled matrix product, which is several times as fast as gathering."""
+GATHER_PIECE = 2**17
+"""Windows gathered at a time elsewhere: a gigabyte."""
 
 
 class _Layout(NamedTuple):
@@ -48,29 +47,37 @@ def _layout(size: Size, first_level: int, device: torch.device) -> _Layout:
         )
 
 
+def _sampled_dot(table: Tensor, rows: Tensor, vectors: Tensor) -> Tensor:
+    # The kernels take each entry on its own, so the repeats at a frame's border, which the CSR
+    # format forbids, do no harm.
+    starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype, device=rows.device)
+    scores = torch.sparse_csr_tensor(
+        starts,
+        rows.flatten(),
+        vectors.new_zeros(rows.numel()),
+        (len(rows), len(table)),
+        check_invariants=False,
+    )
+    torch.sparse.sampled_addmm(scores, vectors, table.T, out=scores)
+    return scores.values().view(rows.shape)
+
+
+with warnings.catch_warnings(action="ignore"):  # torch warns about CSR, on its first use only
+    _sampled_dot(torch.zeros(1, 1), torch.zeros(1, 1, dtype=torch.int32), torch.zeros(1, 1))
+
+
 class _GatherDot(torch.autograd.Function):
     """Dot (M, C) vectors with (M, K) chosen rows of a table, keeping no gathered copy."""
 
     @staticmethod
     def forward(context: Any, table: Tensor, rows: Tensor, vectors: Tensor) -> Tensor:
         context.save_for_backward(table, rows, vectors)
-        if table.device.type != "cpu":
-            pieces = zip(rows.split(GPU_PIECE), vectors.split(GPU_PIECE), strict=True)
-            return torch.cat(
-                [functional.embedding(part, table) @ each[..., None] for part, each in pieces]
-            )[..., 0]
-        # Three times as fast as gathering first. The CPU's kernel takes each entry on its own, so
-        # the repeats at a frame's border, which the CSR format forbids, do no harm.
-        starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
-        scores = torch.sparse_csr_tensor(
-            starts,
-            rows.flatten(),
-            vectors.new_zeros(rows.numel()),
-            (len(rows), len(table)),
-            check_invariants=False,
-        )
-        torch.sparse.sampled_addmm(scores, vectors, table.T, out=scores)
-        return scores.values().view(rows.shape)
+        if table.device.type in SPARSE_DEVICES:
+            return _sampled_dot(table, rows, vectors)
+        pieces = zip(rows.split(GATHER_PIECE), vectors.split(GATHER_PIECE), strict=True)
+        return torch.cat(
+            [functional.embedding(part, table) @ each[..., None] for part, each in pieces]
+        )[..., 0]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor]:

@@ -62,7 +62,7 @@ class PointHead(nn.Module):
         self.support = nn.Linear(windows + pixels, patches * pixels)
         self.context = nn.Linear(windows + pixels + 4 * patches, width)
         self.evidence = nn.Linear(windows + pixels + 2 * levels + 4 * patches, width)
-        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(config.point_layers))
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
         self.output = nn.Linear(width, 2 * (levels + patches) + 4)
         for layer in (self.support, self.output):
             nn.init.zeros_(layer.weight)

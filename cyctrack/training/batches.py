@@ -66,5 +66,5 @@ def draw_batches(pool: ClipPool, walks: Walks, config: TrainConfig) -> Iterator[
             yield Batch(
                 images.transpose(0, 1).flatten(0, 1),
                 join_legs([legs[view].take(rows) for view in VIEWS for _, legs in parts]),
-                dense and dense.take(slice(step, dense_count * ahead, ahead)),
+                dense and join_legs([dense.take(slice(step, dense_count * ahead, ahead))]),
             )

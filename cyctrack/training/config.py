@@ -151,6 +151,8 @@ class TrainConfig(Settings):
     average_steps: PositiveInt = 200
     """The saved weights, and the teacher of long cycles, average about this many steps."""
     mixed_precision: bool = True
+    cuda_graphs: bool = False
+    """On CUDA, replay most of a step as one call. Launching it piece by piece starves the card."""
     checkpoint_seconds: PositiveFloat = 60
     checks: int = Field(5, ge=0, le=100)
     """Times that the weights are judged without labels, to keep the best. 0 keeps the last."""

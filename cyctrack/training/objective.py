@@ -1,5 +1,8 @@
 """One step's losses: which legs are drawn, and how they reach the network."""
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
 from cyctrack.model.devices import mixed_precision
@@ -7,10 +10,29 @@ from cyctrack.model.network import Network
 from cyctrack.training.batches import Batch, draw_batches
 from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import TrainConfig
-from cyctrack.training.known_legs import dense_losses, point_losses
+from cyctrack.training.known_legs import Legs, dense_losses, point_losses
 from cyctrack.training.long_cycles import Walks
 from cyctrack.training.real_legs import real_losses
 from cyctrack.training.scenes import VIEWS
+
+
+class KnownLosses(nn.Module):
+    """The loss terms of a `Batch`. No shape depends on a value, so CUDA can replay it whole."""
+
+    def __init__(self, network: Network, reduced_precision: bool) -> None:
+        super().__init__()
+        self.network, self.reduced_precision = network, reduced_precision
+
+    def forward(self, images: Tensor, legs: Legs, dense: Legs | None = None) -> dict[str, Tensor]:
+        scenes = len(images) // len(VIEWS)
+        with mixed_precision(self.network.device, self.reduced_precision):
+            frames = self.network.encode(images)
+            terms = point_losses(self.network, frames, legs, scenes)
+            if dense:
+                count = len(dense.source)
+                source, target = frames[:count], frames[scenes : scenes + count]
+                terms |= dense_losses(self.network, source, target, dense)
+        return terms
 
 
 class Objective(nn.Module):
@@ -23,6 +45,8 @@ class Objective(nn.Module):
         self.network, self.pool, self.config = network, pool, config
         self.walks = Walks(config.long_cycles, teacher, pool)
         self.batches = draw_batches(pool, self.walks, config)
+        self.known: dict[int, KnownLosses] = {}
+        """By the number of images, which grows once the first walk has come home."""
 
     def forward(self, step: int) -> dict[str, Tensor]:
         """The weighted loss terms of one step, by name."""
@@ -38,12 +62,12 @@ class Objective(nn.Module):
         return terms
 
     def _known_losses(self, batch: Batch) -> dict[str, Tensor]:
-        scenes = len(batch.images) // len(VIEWS)
-        with mixed_precision(self.network.device, self.config.mixed_precision):
-            frames = self.network.encode(batch.images)
-            terms = point_losses(self.network, frames, batch.legs, scenes)
-            if batch.dense:
-                count = len(batch.dense.source)
-                source, target = frames[:count], frames[scenes : scenes + count]
-                terms |= dense_losses(self.network, source, target, batch.dense)
-        return terms
+        inputs: tuple[Any, ...] = tuple(part for part in batch if part is not None)
+        count = len(batch.images)
+        if count not in self.known:
+            self.known[count] = KnownLosses(self.network, self.config.mixed_precision)
+            if self.config.cuda_graphs and batch.images.is_cuda:
+                torch.cuda.make_graphed_callables(
+                    self.known[count], inputs, allow_unused_input=True
+                )
+        return dict(self.known[count](*inputs))
