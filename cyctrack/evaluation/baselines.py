@@ -17,7 +17,7 @@ from cyctrack.io.source import Pixels, resize
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import inside, length, pixel_centres, sample
 from cyctrack.tracking.dense import link_both_ways
-from cyctrack.tracking.observer import Observer, as_tensor, encode
+from cyctrack.tracking.observer import Framing, as_tensor, encode
 from cyctrack.tracking.presets import Preset
 
 Tracks = tuple[NDArray[Any], NDArray[np.bool_]]
@@ -46,16 +46,14 @@ def chained_flow(network: Network, preset: Preset) -> PointTracker:
     """The dense head alone, frame to frame. A point is lost for good once a round trip misses."""
 
     def tracker(frames: Pixels, queries: NDArray[Any]) -> Tracks:
-        observer = Observer(network, preset, (frames.shape[2], frames.shape[1]))
+        framing = Framing(network.device, preset, (frames.shape[2], frames.shape[1]))
         rows = torch.tensor(queries, dtype=torch.float32)
         starts = rows[:, 0].to(network.device)
-        xy = observer.to_working(rows[:, 1:]).repeat(len(frames), 1, 1)
+        xy = framing.to_working(rows[:, 1:]).repeat(len(frames), 1, 1)
         visible = torch.ones_like(xy[..., 0], dtype=torch.bool)
         for way in (1, -1):
             times = [t for t in range(len(frames))[::way] if (t * way >= starts * way).any()]
-            encoded = (
-                (t, encode(network, resize(frames[t], observer.working_size))) for t in times
-            )
+            encoded = ((t, encode(network, resize(frames[t], framing.working_size))) for t in times)
             for (before, a), (now, b) in pairwise(encoded):
                 link = link_both_ways(network, a, b, preset.dense_iterations, learned_mask=False)[0]
                 step = sample(torch.cat(link, dim=1), xy[None, before])[0].T
@@ -64,7 +62,7 @@ def chained_flow(network: Network, preset: Preset) -> PointTracker:
                 visible[now, live] = (
                     visible[before] & (step[:, 2] > 0.5) & inside(xy[now], b.size)
                 )[live]
-        return observer.to_source(xy).transpose(0, 1).numpy(), visible.T.cpu().numpy()
+        return framing.to_source(xy).transpose(0, 1).numpy(), visible.T.cpu().numpy()
 
     return tracker
 

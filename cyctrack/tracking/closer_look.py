@@ -4,8 +4,6 @@ The two correct each other. The network bounds a patch's drift, and a patch that
 doubt overrules the network, which takes a thing only a few of its pixels wide for background.
 """
 
-from typing import NamedTuple, Self
-
 import torch
 from torch import Tensor
 
@@ -22,18 +20,6 @@ SEEK_ABOVE = 0.1
 """A patch that leaves more of its variance unexplained is sought, in case the network slipped."""
 SLIPPED = 0.5
 """Working pixels. The network's templates are taken again if it is overruled by more."""
-
-
-class Course(NamedTuple):
-    """N points before a step, in working pixels."""
-
-    xy: Tensor
-    expected: Tensor
-    visible: Tensor
-
-    @classmethod
-    def of(cls, memory: Memory) -> Self:
-        return cls(memory.xy.clone(), memory.expected, memory.hidden_for == 0)
 
 
 def _refit(anchors: Anchors, fit: Fit, luma: Pixels, near: Tensor, wanted: Tensor) -> Tensor:
@@ -53,31 +39,26 @@ def _refit(anchors: Anchors, fit: Fit, luma: Pixels, near: Tensor, wanted: Tenso
     return found
 
 
-def look_closer(
-    observer: Observer,
-    seen: Observation,
-    memory: Memory,
-    anchors: Anchors,
-    before: Course,
-    variance: Tensor,
-) -> Tensor:
-    """The (N, 2) source positions of points that have just been stepped, with (N,) `variance`.
+def step_closely(observer: Observer, seen: Observation, memory: Memory, anchors: Anchors) -> Tensor:
+    """Move N points on to the frame `seen`, and return their (N, 2) source positions.
 
     Updates `memory` and `anchors` in place.
     """
+    before, expected = memory.xy.clone(), observer.to_source(memory.expected)
+    was_visible = memory.hidden_for.cpu() == 0
+    variance = observer.follower.step(memory, seen.encoded)
     luma, scale = seen.luma, observer.scale.max()
     assert luma is not None
     xy, visible = observer.to_source(memory.xy), memory.hidden_for.cpu() == 0
     spread = variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
     fit = align(anchors, luma, xy + anchors.correction)
     slipped = (fit.misfit > SEEK_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
-    expected = observer.to_source(before.expected)
-    found = _refit(anchors, fit, luma, expected, slipped & before.visible.cpu() & anchors.proven)
+    found = _refit(anchors, fit, luma, expected, slipped & was_visible & anchors.proven)
     overruled = found & (~visible | (length(fit.xy - xy) > SLIPPED * scale))
     overruled &= inside(fit.xy - observer.corner, observer.box[2:])
     if len(rows := overruled.nonzero()[:, 0]):
         xy[rows], visible[rows], anchors.correction[rows] = fit.xy[rows], True, 0
         there = observer.to_working(xy[rows])
-        velocity = there - before.xy[rows]
+        velocity = there - before[rows]
         memory[rows] = observer.follower.place(memory[rows], seen.encoded, there, velocity)
     return refine(anchors, fit, luma, xy, spread, visible)

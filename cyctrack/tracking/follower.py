@@ -31,6 +31,13 @@ START_GROUP = 1000
 """Points remembered at a time, which bounds the working memory."""
 SETTLED = 2.0
 """Pixels. A step shorter than this has arrived: another would change little."""
+ROW_BLOCK = 8
+"""Batches are whole blocks, because oneDNN compiles and keeps a kernel for each size it meets."""
+
+
+def _in_blocks(rows: Tensor, others: int = 0) -> Tensor:
+    """Repeat the last of (M,) indices until, with `others` more, they fill whole blocks."""
+    return torch.cat([rows, rows[-1:].expand(-(len(rows) + others) % ROW_BLOCK)])
 
 
 @dataclass
@@ -138,6 +145,7 @@ class Follower:
         if not len(hard):
             return match
         lost = unsure.nonzero()[:, 0]
+        hard = _in_blocks(hard, len(lost))
         sought, spots = self._search(memory, frame, lost)
         templates, owners = torch.cat([latest[hard], sought]), torch.cat([hard, lost])
         tries = match._replace(xy=torch.cat([match.xy[hard], spots]))
@@ -145,7 +153,7 @@ class Follower:
             tries = self._match(templates, frame, tries.xy)
         surprise = self._surprise(length(tries.xy - expected[owners]), memory.hidden_for[owners])
         merits, count = tries.logit - tries.log_error - surprise, len(hard)
-        wins = (merits[count:] > merits[:count][unsure[hard]]).nonzero()[:, 0]
+        wins = (merits[count:] > merits[torch.searchsorted(hard, lost)]).nonzero()[:, 0]
         for values, tried in zip(match, tries, strict=True):
             values[hard] = tried[:count]
             values[lost[wins]] = tried[count + wins]
@@ -190,9 +198,12 @@ class Follower:
         easy = (score > preset.easy_above) & (memory.ages[:, LATEST] < preset.easy_frames)
         hopeless = (logit < preset.hopeless_below) & (memory.hidden_for > 0)
         doubtful = ~(hopeless | (easy & (length(xy - expected) < SETTLED)))
+        if preset.examine_every > 1:
+            doubtful &= memory.ages[:, QUERY] % preset.examine_every == 0
         variance = memory.variances[:, LATEST] + (2 * log_error).exp()
         verdict = _Verdict(xy, variance, score, score + preset.caution)
         if len(rows := doubtful.nonzero()[:, 0]):
+            rows = _in_blocks(rows)
             fused = self._fuse(memory[rows], frame, xy[rows])
             for values, better in zip(verdict, fused, strict=True):
                 values[rows] = better
@@ -235,8 +246,8 @@ class Follower:
         renew = (memory.ages.add_(1) >= self.periods) & sure[:, None]
         if len(renewed := renew.any(1).nonzero()[:, 0]):
             rows, slots = renew[renewed].nonzero().unbind(1)
-            points = renewed[rows]
-            memory.templates[points, slots] = self._remember(frame, memory.xy[renewed])[rows]
+            points, fresh = renewed[rows], self._remember(frame, memory.xy[_in_blocks(renewed)])
+            memory.templates[points, slots] = fresh[rows]
             memory.variances[points, slots] = variance[points]
             memory.trust[points, slots] = trust[points] + self.preset.recovery
             memory.ages.mul_(~renew)

@@ -59,8 +59,32 @@ class Observation(NamedTuple):
     """The full-resolution frame, if the network saw a reduced one."""
 
 
-class Observer:
-    """Owns the conversion between the source's pixels and the working frame's."""
+class Framing:
+    """Converts between the source's pixels and the working frame's."""
+
+    def __init__(
+        self,
+        device: torch.device,
+        preset: Preset,
+        size: Size,
+        resolution: int | None = None,
+        crop: Box | None = None,
+    ) -> None:
+        self.device, self.size, self.box = device, size, check_crop(crop, size)
+        self.working_size = preset.working_size(self.box[2:], resolution)
+        self.corner = torch.tensor(self.box[:2])
+        self.scale = torch.tensor(self.box[2:]) / torch.tensor(self.working_size)
+        """Source pixels per working pixel, in x and y."""
+
+    def to_working(self, xy: Tensor) -> Tensor:
+        return ((xy - self.corner) / self.scale).to(self.device)
+
+    def to_source(self, xy: Tensor) -> Tensor:
+        return xy.cpu() * self.scale + self.corner
+
+
+class Observer(Framing):
+    """Shows the working frames to the network."""
 
     def __init__(
         self,
@@ -70,20 +94,10 @@ class Observer:
         resolution: int | None = None,
         crop: Box | None = None,
     ) -> None:
+        super().__init__(network.device, preset, size, resolution, crop)
         self.network = precast(network)
         self.follower = Follower(self.network, preset)
-        self.size, self.box = size, check_crop(crop, size)
-        self.working_size = preset.working_size(self.box[2:], resolution)
-        self.corner = torch.tensor(self.box[:2])
-        self.scale = torch.tensor(self.box[2:]) / torch.tensor(self.working_size)
-        """Source pixels per working pixel, in x and y."""
         self.reduces = bool(self.scale.min() > preset.subpixel_above)
-
-    def to_working(self, xy: Tensor) -> Tensor:
-        return ((xy - self.corner) / self.scale).to(self.network.device)
-
-    def to_source(self, xy: Tensor) -> Tensor:
-        return xy.cpu() * self.scale + self.corner
 
     @torch.inference_mode()
     def look(self, frames: Sequence[Frame], with_luma: bool = True) -> list[Observation]:

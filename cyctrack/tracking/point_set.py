@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cyctrack.model.sampling import inside
-from cyctrack.tracking.closer_look import Course, look_closer
+from cyctrack.tracking.closer_look import step_closely
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.subpixel import Anchors, take_anchors
@@ -66,12 +66,11 @@ class PointSet:
         def move(rows: slice) -> Tensor:
             assert memory is not None
             points = memory[rows]
-            before = Course.of(points)
-            variance = observer.follower.step(points, seen.encoded)
             if anchors is None:
+                observer.follower.step(points, seen.encoded)
                 xy = observer.to_source(points.xy)
             else:
-                xy = look_closer(observer, seen, points, anchors[rows], before, variance)
+                xy = step_closely(observer, seen, points, anchors[rows])
             confidence = points.confidence.cpu()
             return torch.column_stack([xy, confidence * inside(xy, observer.size)])
 

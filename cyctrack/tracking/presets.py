@@ -25,6 +25,8 @@ class Preset:
     """A point that scores this, now and when last examined, needs only its latest template."""
     easy_frames: int = 3
     """It is examined in full again after this many such frames."""
+    examine_every: int = 1
+    """Only on one frame in this many is a point that is not easy matched with every template."""
     hopeless_below: float = -2.0
     """A hidden point whose best match scores below this stays hidden without more ado."""
     locating_steps: int = 2
