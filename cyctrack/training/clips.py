@@ -38,7 +38,7 @@ def longest_shot(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def read_clip(path: Path, config: DataConfig, rng: random.Random) -> Tensor:
-    """A random shot of a video as (T, 3, S, S) uint8, cut to a square with some squeeze."""
+    """A random shot of a video as (T, 3, S, S) uint8, cut square, squeezed and maybe mirrored."""
     video, side = open_video(path), config.frame_size
     short = min(video.size)
     width, height = (
@@ -50,7 +50,7 @@ def read_clip(path: Path, config: DataConfig, rng: random.Random) -> Tensor:
     if len(frames) < 2:
         raise InputError(f"{path}: has only one frame")
     clip = torch.from_numpy(frames).movedim(-1, 1).contiguous()
-    return clip.flip(-1) if config.mirror and rng.random() < 0.5 else clip
+    return clip.flip(-1) if rng.random() < 0.5 else clip
 
 
 class ClipPool:

@@ -24,8 +24,6 @@ class DataConfig(Settings):
     """Clips are cut to squares of this side, the scale at which the tracker works."""
     clip_length: int = Field(32, ge=2, le=256)
     """Frames read from a video at a time."""
-    mirror: bool = False
-    """Mirror half of the clips, which stretches a small corpus."""
     pool: int = Field(32, ge=1, le=4096)
     """Clips in memory at once: 450 MB by default, whatever the size of the corpus."""
     refresh_every: PositiveFloat = 6
@@ -45,19 +43,13 @@ class SceneConfig(Settings):
     """Share of the scenes that also teach the dense head."""
     sprites: int = Field(5, ge=0, le=32)
     """Foreground layers, which move on their own and cover the rest. 0 pastes no occluders."""
-    sprite_radius: tuple[PositiveFloat, PositiveFloat] = (3.5, 55)
+    sprite_radius: tuple[PositiveFloat, PositiveFloat] = (4, 55)
     """Pixels: from a speck to a body that fills half the view."""
-    plain_sprites: float = Field(0.5, ge=0, le=1)
+    plain_sprites: float = Field(0.15, ge=0, le=1)
     """Share of them that are repainted in one colour, with faint texture."""
-    contours: float = Field(0.0, ge=0, le=1)
-    """Share of them whose outline follows the edges of their own picture."""
-    bodies: float = Field(0.0, ge=0, le=1)
-    """Share of them that hang together as a trunk and limbs."""
-    reflections: float = Field(0.0, ge=0, le=1)
-    """Share of scenes with a faint picture over them that moves on its own."""
-    max_roll: float = Field(0.45, ge=0, le=1)
+    max_roll: float = Field(0.0, ge=0, le=1)
     """Spread of how far an outline slips over its texture in the far view, in radii, at most."""
-    sprite_agility: float = Field(1.0, ge=0, le=1)
+    sprite_agility: float = Field(0.0, ge=0, le=1)
     """How much more than the background they turn, stretch and bend."""
     max_shrink: float = Field(1.2, ge=1, le=4)
     """Of a background. Shrinking sharpens a poor corpus, but leaves the scale of its tracking."""
@@ -177,7 +169,7 @@ SCRATCH_DEFAULTS: dict[str, object] = {
     "learning_rate": 3e-3,
     "checks": 0,
     "data": {"frame_size": 256},
-    "scenes": {"max_shrink": 2.5},
+    "scenes": {"max_shrink": 1.5, "grain": 0},
 }
 """What differs when there are no trained weights to protect, and no one kind of footage to fit."""
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from cyctrack.model.sampling import inside, sample, to_grey
 from cyctrack.training.config import SceneConfig
-from cyctrack.training.sprites import SPRITE_SIDE, Sprites, cut, paste
+from cyctrack.training.sprites import SPRITE_SIDE, cut, paste
 from cyctrack.training.views import (
     Warp,
     grain_of,
@@ -20,7 +20,6 @@ from cyctrack.training.views import (
     random_vectors,
     regrain,
     relight,
-    smooth_noise,
 )
 
 MAIN, NEAR, FAR = VIEWS = range(3)
@@ -73,26 +72,7 @@ def texture_at(images: Tensor, xy: Tensor) -> Tensor:
     return sample(variance, xy, (grey.shape[-1], grey.shape[-2]))[:, 0].clamp(1e-5, 3e-3).sqrt()
 
 
-def _attach(paths: Tensor, sprites: Sprites) -> Tensor:
-    """Make limbs swing about their trunks, where (B, V, K, 2) `paths` has them all move freely."""
-    trunks = paths.gather(2, sprites.trunk[:, None, :, None].expand_as(paths))
-    size = sprites.radii[..., 0]
-    joint = random_vectors(size * (0.3 + 0.7 * torch.rand_like(size)))[:, None]
-    swing = (paths - paths[:, :1]) - (trunks - trunks[:, :1])
-    swing = swing * (size / 100).clamp(max=0.4)[:, None, :, None]
-    limb = sprites.trunk != torch.arange(size.shape[1], device=size.device)
-    return (trunks + joint + swing).where(limb[:, None, :, None], paths)
-
-
-def _reflect(images: Tensor, share: float) -> Tensor:
-    """Mix patches of another scene into a `share` of (B, V, 3, S, S), like glass or gloss."""
-    batch, side, device = len(images), images.shape[-1], images.device
-    chance, amount = torch.rand(2, batch, 1, 1, 1, 1, device=device)
-    patches = (smooth_noise(batch, 1, 5, side, device) * 2).sigmoid()[:, None]
-    return images.lerp(images.roll(1, 0), patches * (amount * 0.4 * (chance < share)))
-
-
-def _layer_warps(origins: Tensor, sprites: Sprites, side: int, config: SceneConfig) -> Warp:
+def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> Warp:
     """Place and move layers whose sources are centred on (B, L, 2) `origins`."""
     batch, layers, _ = origins.shape
     device = origins.device
@@ -127,13 +107,12 @@ def _layer_warps(origins: Tensor, sprites: Sprites, side: int, config: SceneConf
     far_change = change * (uniform(layers) * 0.5 + 0.5) * lively.sqrt()
 
     changes = torch.stack([torch.zeros_like(near_change), near_change, far_change], dim=1)
-    paths = torch.stack([anchor, anchor + near_shift, anchor + far_shift], dim=1)
     return Warp(
         matrix=pose[:, None]
         @ random_deformation(
             changes * config.max_deformation * (1 + 0.4 * config.sprite_agility * foreground)
         ),
-        anchor=torch.cat([paths[:, :, :1], _attach(paths[:, :, 1:], sprites)], dim=2),
+        anchor=torch.stack([anchor, anchor + near_shift, anchor + far_shift], dim=1),
         origin=origins[:, None].expand(-1, len(VIEWS), -1, -1),
         bend=random_bend(changes * config.max_bend, side),
         side=side,
@@ -157,7 +136,7 @@ def compose(
     device, extent = backgrounds.device, backgrounds.shape[-1]
     centres = torch.full((batch, count + 1, 2), SPRITE_SIDE / 2, device=device)
     centres[:, 0] = extent / 2 + (torch.rand(batch, 2, device=device) - 0.5) * max(extent - side, 0)
-    warps = _layer_warps(centres, sprites, side, config)
+    warps = _layer_warps(centres, side, config)
     if origins is not None:
         origin = torch.cat([origins[:, :, None], warps.origin[:, :, 1:]], dim=2)
         warps = Warp(warps.matrix, warps.anchor, origin, warps.bend, side)
@@ -172,8 +151,6 @@ def compose(
         rolls = torch.randn(batch, len(VIEWS), 2, device=device) * elapsed[:, None]
         covered = paste(images, sprites, layer - 1, warps[:, :, layer], gains, rolls)
         owner.masked_fill_(covered, layer)
-    if config.reflections:
-        images = _reflect(images, config.reflections)
     images = relight(images.flatten(0, 1), strength.flatten())
     if config.grain:
         grain = grain_of(backgrounds[:, MAIN]).repeat_interleave(len(VIEWS))

@@ -14,8 +14,6 @@ SPRITE_SIDE = 128
 """Side in pixels of the piece of a frame from which a foreground layer is cut."""
 REACH = 2.0
 """Radii from its centre beyond which even a ragged outline covers nothing."""
-BODY_PARTS = 3
-"""Consecutive layers that may form one body: a trunk, then its limbs."""
 
 
 class Sprites(NamedTuple):
@@ -29,8 +27,6 @@ class Sprites(NamedTuple):
     """(B, K): opacity gained per radius."""
     slip: Tensor
     """(B, K) pixels: how far the outline slips over the texture by the far view."""
-    trunk: Tensor
-    """(B, K): the layer that each hangs on and resembles; itself if it is no limb."""
 
 
 def _repaint(pieces: Tensor, share: float) -> Tensor:
@@ -43,45 +39,22 @@ def _repaint(pieces: Tensor, share: float) -> Tensor:
     return plain.clamp_(0, 1).where(chance < share, pieces)
 
 
-def _contours(pieces: Tensor) -> Tensor:
-    """(B, 1, s, s) in -1..1: how much each texel resembles the middle of its (B, 3, s, s) piece."""
-    smooth = functional.avg_pool2d(pieces, 2)
-    middle = smooth.shape[-1] // 2
-    distance = (smooth - smooth[..., middle, middle, None, None]).abs().sum(1, keepdim=True)
-    likeness = 1 - distance / (distance.mean((2, 3), keepdim=True) * 0.7 + 0.02)
-    return functional.interpolate((likeness * 2).tanh(), SPRITE_SIDE, mode="bilinear")
-
-
 def cut(pieces: Tensor, config: SceneConfig) -> Sprites:
     """Shape (B, K, 3, s, s) pieces of frames."""
     shape, device = pieces.shape[:2], pieces.device
     count, pieces = shape.numel(), pieces.flatten(0, 1)
-    roughness, roundness, contoured, jointed, matching = torch.rand(5, *shape, device=device)
-    layers = torch.arange(shape[1], device=device)
-    first = layers - layers % BODY_PARTS
-    trunk = first.where(jointed[:, first] < config.bodies, layers)
-
+    roughness, roundness = torch.rand(2, *shape, device=device)
     radius = log_uniform(*config.sprite_radius, *shape, device=device)
-    radius = radius.where(trunk == layers, radius.gather(1, trunk))
-    thinness = log_uniform(1, 5, *shape, device=device) * (1 + 0.7 * (trunk != layers))
-    narrow = (radius / thinness).clamp(min=min(2.5, config.sprite_radius[0]))
+    narrow = (radius / log_uniform(1, 5, *shape, device=device)).clamp(min=2.5)
     ragged = smooth_noise(count, 1, 6, 32, device) + smooth_noise(count, 1, 16, 32, device) * 0.5
     bulge = functional.interpolate(ragged, SPRITE_SIDE, mode="bilinear")
     bulge *= roughness.view(-1, 1, 1, 1) * 0.4
-    if config.contours:
-        bulge += _contours(pieces) * (contoured < config.contours).view(-1, 1, 1, 1) * 0.6
-    colours = _repaint(pieces, config.plain_sprites).unflatten(0, shape)
-    if config.bodies:
-        scenes = torch.arange(shape[0], device=device)[:, None]
-        copied = (trunk != layers) & (matching < 0.5)
-        like_trunk = colours[scenes, trunk].flip(-1).roll(12, -2)
-        colours = like_trunk.where(copied[..., None, None, None], colours)
+    texels = torch.cat([_repaint(pieces, config.plain_sprites), bulge], dim=1)
     return Sprites(
-        texels=torch.cat([colours, bulge.unflatten(0, shape)], dim=2),
+        texels=texels.unflatten(0, shape),
         radii=torch.stack([radius * 1.2, narrow], dim=-1),
         sharpness=narrow / log_uniform(0.8, 2.5, *shape, device=device),
         slip=roundness * narrow.clamp(max=20) * config.max_roll,
-        trunk=trunk,
     )
 
 
@@ -93,7 +66,7 @@ def paste(
     In each view it is lit by its (B, V) `gains`, and its outline slips over its texture by
     (B, V, 2) `rolls`, of about one, as a body's does when it turns away.
     """
-    texels, radii, sharpness, slip, _ = (field[:, layer] for field in sprites)
+    texels, radii, sharpness, slip = (field[:, layer] for field in sprites)
     offsets = warps.offsets()
     slipped = offsets + (rolls * slip.view(-1, 1, 1))[..., None, None]
     distance = torch.hypot(*slipped.div_(radii.view(-1, 1, 2, 1, 1)).unbind(2))
