@@ -126,13 +126,10 @@ class TrackingJob:
                 PointSet(self.observer),
                 int(queries.frame[useful].max()) + 1,
             )
-        resumed, first = self.back_from, int(self.earlier[useful].min()) + 1
-        stop = min(resumed, int(queries.frame[useful].max())) + 1
-        with self._observing(self.video.frames_backward(first, stop), workers) as observations:
+        frames = self.video.frames_backward(int(self.earlier[useful].min()) + 1, self.back_from)
+        with self._observing(frames, workers) as observations:
             for seen in observations:
                 index = seen.frame.index
-                if index >= resumed:
-                    continue
                 self.points.keep(self.earlier[self.points.keys] < index)
                 xy, _, confidence = self.points.step(seen, workers.map)
                 marks, row = self.points.keys, self.samples[index - self.start]
