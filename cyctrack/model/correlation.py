@@ -123,9 +123,11 @@ class Pyramid:
         # Without gradients it can be done in place, in half the time.
         bounds = _layout(size, 0, levels[0].device).bounds
         shape = len(levels[0]), bounds[-1], levels[0].shape[1]
-        pyramid = cls(torch.zeros(shape, device=levels[0].device), size)
+        pyramid = cls(torch.empty(shape, device=levels[0].device), size)
         for index, level in enumerate(levels):
-            pyramid.level(index).copy_(level.movedim(1, -1))
+            cells = pyramid._bordered(index)
+            cells[:, :: cells.shape[1] - 1] = cells[:, :, :: cells.shape[2] - 1] = 0
+            cells[:, 1:-1, 1:-1] = level.movedim(1, -1)
         lengths = torch.linalg.vector_norm(pyramid.table, dim=-1, keepdim=True)
         pyramid.table.mul_(lengths.square_().add_(1e-6).rsqrt_())
         return pyramid
@@ -133,11 +135,13 @@ class Pyramid:
     def __getitem__(self, frames: Any) -> Self:
         return replace(self, table=self.table[frames])
 
+    def _bordered(self, index: int) -> Tensor:
+        start, stop = _layout(self.size, 0, self.table.device).bounds[index : index + 2]
+        return self.table[:, start:stop].unflatten(1, (self.size[1] // STRIDES[index] + 2, -1))
+
     def level(self, index: int) -> Tensor:
         """One level as a (B, h, w, C) map."""
-        start, stop = _layout(self.size, 0, self.table.device).bounds[index : index + 2]
-        cells = self.table[:, start:stop].unflatten(1, (self.size[1] // STRIDES[index] + 2, -1))
-        return cells[:, 1:-1, 1:-1]
+        return self._bordered(index)[:, 1:-1, 1:-1]
 
     def _windows(self, xy: Tensor, radius: int, first_level: int) -> tuple[Tensor, Tensor]:
         """Rows (B, N, L, S, S) of the flat table around each position, and (B, N, L, 2) offsets."""

@@ -136,7 +136,8 @@ class Follower:
         """Match the latest templates. Only the hard points get more than one step."""
         preset, latest = self.preset, memory.templates[:, LATEST]
         if not preset.locating_steps:
-            if len(lost := (memory.hidden_for % 2).nonzero()[:, 0]):
+            due = memory.ages[:, QUERY] % (2 * preset.examine_every) == 0
+            if len(lost := (due & (memory.hidden_for > 0)).nonzero()[:, 0]):
                 expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
             return self._match(latest, frame, expected)
         match = self._match(latest, frame, expected)

@@ -31,7 +31,7 @@ class Preset:
     """A hidden point whose best match scores below this stays hidden without more ado."""
     locating_steps: int = 2
     """Further point-head steps, from each start, for a point that one step did not settle.
-    At 0 a hidden point's one step starts from a search on every other frame."""
+    At 0 a hidden point's one step starts from a search at every other examination."""
     search_below: float = 1.0
     """A first step that scores below this starts a search of the whole frame."""
     fusing_steps: int = 1
@@ -91,12 +91,14 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=208,
+        side=192,
         subpixel_above=1.5,
-        easy_above=3.5,
+        easy_above=6,
+        examine_every=2,
         locating_steps=0,
         refresh_periods=(1,),
         consensus=0.5,
+        refind_margin=1,
         caution=0,
         dense_side=384,
         dense_iterations=3,
