@@ -18,9 +18,7 @@ from cyctrack.io.queries import Queries, marks_from_rows
 from cyctrack.io.video import open_video
 from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.observer import Observer
-from cyctrack.tracking.patch_search import seek
 from cyctrack.tracking.presets import PRESETS
-from cyctrack.tracking.subpixel import take_anchors
 
 VELOCITY = np.array([1.5, -0.75])
 
@@ -164,15 +162,6 @@ def test_a_point_that_leaves_the_crop_is_hidden_though_its_pixels_still_match(ne
     result = cyctrack.track(frames, [[110, 64]], network, crop=(0, 0, 128, 128), resolution=64)
     assert result.visible[0, :3].all()
     assert not result.visible[0, 4:].any()
-
-
-def test_a_patch_is_found_only_where_it_is_unique():
-    luma = sliding(1, (128, 96))[0, ..., 1].copy()
-    luma[60:] = np.tile([40, 40, 200, 200, 120], 26)[:128]
-    xy = torch.tensor([[50.5, 30.5], [50.5, 80.5]])
-    found, misfit = seek(take_anchors(luma, xy).patch, np.roll(luma, 9, axis=1), xy)
-    assert found[0].tolist() == [59.5, 30.5]
-    assert misfit.tolist() == [pytest.approx(0, abs=0.01), np.inf]
 
 
 def test_corrections_are_passed_through_and_mend_the_track(network):

@@ -125,9 +125,9 @@ class Pyramid:
         shape = len(levels[0]), bounds[-1], levels[0].shape[1]
         pyramid = cls(torch.empty(shape, device=levels[0].device), size)
         for index, level in enumerate(levels):
-            cells = pyramid._bordered(index)
-            cells[:, :: cells.shape[1] - 1] = cells[:, :, :: cells.shape[2] - 1] = 0
-            cells[:, 1:-1, 1:-1] = level.movedim(1, -1)
+            grid = pyramid._bordered(index)
+            grid[:, :: grid.shape[1] - 1] = grid[:, :, :: grid.shape[2] - 1] = 0
+            grid[:, 1:-1, 1:-1] = level.movedim(1, -1)
         lengths = torch.linalg.vector_norm(pyramid.table, dim=-1, keepdim=True)
         pyramid.table.mul_(lengths.square_().add_(1e-6).rsqrt_())
         return pyramid

@@ -27,6 +27,9 @@ class Encoded:
     def size(self) -> Size:
         return size_of(self.pixels)
 
+    def __len__(self) -> int:
+        return len(self.pixels)
+
     def __getitem__(self, frames: Any) -> Self:
         """Select frames with a slice or an index tensor."""
         return replace(

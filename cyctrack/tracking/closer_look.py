@@ -1,64 +1,64 @@
 """Checking the network's step against the source's own pixels, when it saw a reduced frame.
 
-The two correct each other. The network bounds a patch's drift, and a patch that is found beyond
-doubt overrules the network, which takes a thing only a few of its pixels wide for background.
+The working frame bounds a patch's drift. Where the two disagree about a small thing, its close-up
+overrules both.
 """
 
 import torch
 from torch import Tensor
 
-from cyctrack.io.source import Pixels
-from cyctrack.model.sampling import inside, length
+from cyctrack.model.sampling import length
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
-from cyctrack.tracking.patch_search import seek
-from cyctrack.tracking.subpixel import Anchors, Fit, align, refine
+from cyctrack.tracking.small_things import SmallThings, follow_closely, pixel_size
+from cyctrack.tracking.subpixel import Anchors, align, refine
 
 MIN_SPREAD = 0.35
-"""Working pixels by which the sub-pixel step may always doubt the network."""
-SEEK_ABOVE = 0.1
-"""A patch that leaves more of its variance unexplained is sought, in case the network slipped."""
+"""Pixels of the network's view by which the sub-pixel step may always doubt it."""
+DOUBT_ABOVE = 0.1
+"""A patch that leaves more of its variance unexplained may have slipped off its thing."""
 SLIPPED = 0.5
-"""Working pixels. The network's templates are taken again if it is overruled by more."""
+"""Working pixels. The working frame's templates are taken again if it is overruled by more."""
 
 
-def _refit(anchors: Anchors, fit: Fit, luma: Pixels, near: Tensor, wanted: Tensor) -> Tensor:
-    """Seek the (N,) `wanted` patches near (N, 2) positions. Mends `fit`; returns those found."""
-    found = torch.zeros_like(wanted)
-    if not wanted.any():
-        return found
-    centres, misfit = seek(anchors.patch[wanted], luma, near[wanted])
-    found[wanted] = sure = misfit.isfinite()
-    if sure.any():
-        closer = align(anchors[found], luma, centres[sure])
-        # The patch's rim may show a changing background, so its core has the last word.
-        fit.xy[found] = closer.xy.clamp(centres[sure] - 0.5, centres[sure] + 0.5)
-        fit.misfit[found], fit.noise[found] = closer.misfit.minimum(misfit[sure]), closer.noise
-        whole = closer.misfit[:, None, None] < SEEK_ABOVE
-        fit.shape[found] = closer.shape.where(whole, anchors.shape[found])
-    return found
-
-
-def step_closely(observer: Observer, seen: Observation, memory: Memory, anchors: Anchors) -> Tensor:
+def step_closely(
+    observer: Observer,
+    seen: Observation,
+    memory: Memory,
+    anchors: Anchors,
+    things: SmallThings | None,
+) -> Tensor:
     """Move N points on to the frame `seen`, and return their (N, 2) source positions.
 
-    Updates `memory` and `anchors` in place.
+    Updates `memory`, `anchors` and `things` in place.
     """
-    before, expected = memory.xy.clone(), observer.to_source(memory.expected)
-    was_visible = memory.hidden_for.cpu() == 0
+    before, was_visible = memory.xy.clone(), memory.hidden_for == 0
+    if things:
+        things.reckon(observer, memory)
     variance = observer.follower.step(memory, seen.encoded)
     luma, scale = seen.luma, observer.scale.max()
     assert luma is not None
-    xy, visible = observer.to_source(memory.xy), memory.hidden_for.cpu() == 0
-    spread = variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
+    xy, hidden_for = observer.to_source(memory.xy), memory.hidden_for.cpu()
+    visible, spread = hidden_for == 0, variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
     fit = align(anchors, luma, xy + anchors.correction)
-    slipped = (fit.misfit > SEEK_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
-    found = _refit(anchors, fit, luma, expected, slipped & was_visible & anchors.proven)
-    overruled = found & (~visible | (length(fit.xy - xy) > SLIPPED * scale))
-    overruled &= inside(fit.xy - observer.corner, observer.box[2:])
-    if len(rows := overruled.nonzero()[:, 0]):
-        xy[rows], visible[rows], anchors.correction[rows] = fit.xy[rows], True, 0
-        there = observer.to_working(xy[rows])
-        velocity = there - before[rows]
-        memory[rows] = observer.follower.place(memory[rows], seen.encoded, there, velocity)
+    doubted = (fit.misfit > DOUBT_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
+    if things:
+        refound = visible & ~was_visible.cpu()
+        things.hidden_for[(refound | ~doubted)[things.owner]] = 0
+    if things and (wanted := doubted[things.owner] & things.worth_seeking).any():
+        # A hidden thing may have kept its pace or slowed down, so each guess has its turn.
+        on_course = was_visible.cpu() | (hidden_for % 2 == 1)
+        near = things.heading.where(on_course[things.owner, None], xy[things.owner])
+        rows, found = follow_closely(observer, seen.frame, things, wanted, near)
+        slipped = ~visible[rows] | (length(found - xy[rows]) > SLIPPED * scale)
+        if len(moved := rows[slipped]):
+            things.elusive |= torch.isin(things.owner, moved)
+            there = observer.to_working(found[slipped])
+            pace = (there - before[moved]).where(was_visible[moved, None], memory.velocity[moved])
+            memory[moved] = observer.follower.place(memory[moved], seen.encoded, there, pace)
+        if len(rows):
+            xy[rows], visible[rows], anchors.correction[rows] = found, True, 0
+            spread[rows] = MIN_SPREAD * pixel_size(observer)
+            for values, closer in zip(fit, align(anchors[rows], luma, found), strict=True):
+                values[rows] = closer
     return refine(anchors, fit, luma, xy, spread, visible)

@@ -2,7 +2,7 @@
 
 A point is matched from several remembered frames. Each match closes a cycle with the others, so
 those that agree are fused by inverse variance, and their agreement says whether it is visible.
-No point's result depends on any other point.
+No point's result depends on any other point. A `frame` is one that all share, or one for each.
 """
 
 from dataclasses import dataclass
@@ -38,6 +38,15 @@ ROW_BLOCK = 8
 def _in_blocks(rows: Tensor, others: int = 0) -> Tensor:
     """Repeat the last of (M,) indices until, with `others` more, they fill whole blocks."""
     return torch.cat([rows, rows[-1:].expand(-(len(rows) + others) % ROW_BLOCK)])
+
+
+def _seen_by(frame: Encoded, rows: Tensor) -> Encoded:
+    return frame if len(frame) == 1 else frame[rows]
+
+
+def _by_frame(frame: Encoded, values: Tensor) -> Tensor:
+    """(N, ...) values as (B, N / B, ...), for B frames."""
+    return values.unflatten(0, (len(frame), -1))
 
 
 @dataclass
@@ -92,7 +101,8 @@ class Follower:
 
     def start(self, frame: Encoded, xy: Tensor) -> Memory:
         """Remember the points at (N, 2) positions of a frame."""
-        parts = [self._remember(frame, part) for part in xy.split(START_GROUP)]
+        groups = torch.arange(len(xy)).split(START_GROUP)
+        parts = [self._remember(_seen_by(frame, rows), xy[rows]) for rows in groups]
         shape = len(xy), len(self.periods)
         return Memory(
             templates=torch.cat(parts)[:, None].repeat(1, len(self.periods), 1),
@@ -116,10 +126,11 @@ class Follower:
 
     def _remember(self, frame: Encoded, xy: Tensor) -> Tensor:
         with mixed_precision(xy.device):
-            return self.head.remember(frame, xy[None])[0]
+            return self.head.remember(frame, _by_frame(frame, xy)).flatten(0, 1)
 
     def _match(self, templates: Tensor, frame: Encoded, xy: Tensor) -> Match:
-        return Match(*(part[0] for part in self.head(templates[None], frame, xy[None])))
+        match = self.head(_by_frame(frame, templates), frame, _by_frame(frame, xy))
+        return Match(*(part.flatten(0, 1) for part in match))
 
     def _surprise(self, distance: Tensor, hidden_for: Tensor) -> Tensor:
         return (distance / (hidden_for + self.preset.jump_scale)).log1p() * self.preset.jump_penalty
@@ -130,16 +141,19 @@ class Follower:
         Returns the templates used, and their best positions.
         """
         sought = memory.templates[lost, (LATEST - memory.hidden_for[lost]) % len(self.periods)]
-        return sought, self.head.search(sought[None], frame)[0][0]
+        if not len(lost):
+            return sought, memory.xy[lost]
+        frame = _seen_by(frame, lost)
+        return sought, self.head.search(_by_frame(frame, sought), frame)[0].flatten(0, 1)
 
     def _locate(self, memory: Memory, frame: Encoded, expected: Tensor) -> Match:
         """Match the latest templates. Only the hard points get more than one step."""
         preset, latest = self.preset, memory.templates[:, LATEST]
         if not preset.locating_steps:
             due = memory.ages[:, QUERY] % (2 * preset.examine_every) == 0
-            if len(lost := (due & (memory.hidden_for > 0)).nonzero()[:, 0]):
-                expected = expected.index_put((lost,), self._search(memory, frame, lost)[1])
-            return self._match(latest, frame, expected)
+            lost = (due & (memory.hidden_for > 0)).nonzero()[:, 0]
+            starts = expected.index_put((lost,), self._search(memory, frame, lost)[1])
+            return self._match(latest, frame, starts)
         match = self._match(latest, frame, expected)
         unsure = (match.logit < preset.search_below) | (memory.hidden_for > 0)
         hard = (unsure | (length(match.xy - expected) > SETTLED)).nonzero()[:, 0]
@@ -149,7 +163,10 @@ class Follower:
         hard = _in_blocks(hard, len(lost))
         sought, spots = self._search(memory, frame, lost)
         templates, owners = torch.cat([latest[hard], sought]), torch.cat([hard, lost])
-        tries = match._replace(xy=torch.cat([match.xy[hard], spots]))
+        tries, frame = (
+            match._replace(xy=torch.cat([match.xy[hard], spots])),
+            _seen_by(frame, owners),
+        )
         for _ in range(preset.locating_steps):
             tries = self._match(templates, frame, tries.xy)
         surprise = self._surprise(length(tries.xy - expected[owners]), memory.hidden_for[owners])
@@ -205,7 +222,7 @@ class Follower:
         verdict = _Verdict(xy, variance, score, score + preset.caution)
         if len(rows := doubtful.nonzero()[:, 0]):
             rows = _in_blocks(rows)
-            fused = self._fuse(memory[rows], frame, xy[rows])
+            fused = self._fuse(memory[rows], _seen_by(frame, rows), xy[rows])
             for values, better in zip(verdict, fused, strict=True):
                 values[rows] = better
         return verdict, doubtful
@@ -247,7 +264,8 @@ class Follower:
         renew = (memory.ages.add_(1) >= self.periods) & sure[:, None]
         if len(renewed := renew.any(1).nonzero()[:, 0]):
             rows, slots = renew[renewed].nonzero().unbind(1)
-            points, fresh = renewed[rows], self._remember(frame, memory.xy[_in_blocks(renewed)])
+            points, block = renewed[rows], _in_blocks(renewed)
+            fresh = self._remember(_seen_by(frame, block), memory.xy[block])
             memory.templates[points, slots] = fresh[rows]
             memory.variances[points, slots] = variance[points]
             memory.trust[points, slots] = trust[points] + self.preset.recovery

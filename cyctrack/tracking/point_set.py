@@ -1,7 +1,8 @@
 """The points that are being followed at one moment, in source pixels."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import fields
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +13,11 @@ from cyctrack.model.sampling import inside
 from cyctrack.tracking.closer_look import step_closely
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observation, Observer
+from cyctrack.tracking.rows import Rows
+from cyctrack.tracking.small_things import SmallThings, notice
 from cyctrack.tracking.subpixel import Anchors, take_anchors
 
+Part = TypeVar("Part", bound=Rows)
 CPU_GROUP = 1250
 GPU_GROUP = 8192
 """Points moved at a time: few enough for a CPU's cache, or enough to fill a GPU."""
@@ -39,16 +43,18 @@ class PointSet:
         """(N,): the caller's number for each point."""
         self.memory: Memory | None = None
         self.anchors: Anchors | None = None
+        self.things: SmallThings | None = None
 
     @torch.no_grad()
     def add(self, seen: Observation, xy: NDArray[np.float32], keys: NDArray[np.int64]) -> None:
         """Start following the (N, 2) positions of the frame just seen."""
         positions = torch.tensor(xy, dtype=torch.float32)
         memory = self.observer.follower.start(seen.encoded, self.observer.to_working(positions))
-        self.memory = self.memory + memory if self.memory else memory
+        self.memory = Memory.join([self.memory, memory])
         if seen.luma is not None:
-            anchors = take_anchors(seen.luma, positions)
-            self.anchors = self.anchors + anchors if self.anchors else anchors
+            self.anchors = Anchors.join([self.anchors, take_anchors(seen.luma, positions)])
+            things = notice(self.observer, seen.frame, positions, len(self.keys))
+            self.things = SmallThings.join([self.things, things])
         self.keys = np.concatenate([self.keys, keys])
 
     def keep(self, chosen: NDArray[np.bool_]) -> None:
@@ -57,6 +63,7 @@ class PointSet:
             self.keys, rows = self.keys[chosen], torch.from_numpy(chosen)
             self.memory = self.memory[rows] if self.memory else None
             self.anchors = self.anchors[rows] if self.anchors else None
+            self.things = self.things.kept(rows) if self.things else None
 
     def step(self, seen: Observation, run: Callable[..., Iterable[Tensor]] = map) -> Positions:
         """Move every point on to the frame `seen`. `run` may be a parallel `map`."""
@@ -70,7 +77,8 @@ class PointSet:
                 observer.follower.step(points, seen.encoded)
                 xy = observer.to_source(points.xy)
             else:
-                xy = step_closely(observer, seen, points, anchors[rows])
+                things = self.things.among(rows) if self.things else None
+                xy = step_closely(observer, seen, points, anchors[rows], things)
             confidence = points.confidence.cpu()
             return torch.column_stack([xy, confidence * inside(xy, observer.size)])
 
@@ -81,24 +89,25 @@ class PointSet:
         return Positions(values[:, :2], values[:, 2] > VISIBLE_ABOVE, values[:, 2])
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
-        arrays = {"keys": self.keys}
-        for part, rows in (("memory", self.memory), ("anchors", self.anchors)):
-            arrays |= (
-                {f"{part}.{name}": v.cpu().numpy() for name, v in vars(rows).items()}
-                if rows
-                else {}
-            )
-        return arrays
+        parts = {"memory": self.memory, "anchors": self.anchors, "things": self.things}
+        return {"keys": self.keys} | {
+            f"{part}.{name}": values.cpu().numpy()
+            for part, rows in parts.items()
+            for name, values in (vars(rows) if rows else {}).items()
+        }
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        def part(prefix: str, device: torch.device | None) -> dict[str, Tensor]:
-            names = [name for name in arrays if name.startswith(prefix)]
-            return {
-                name.removeprefix(prefix): torch.tensor(arrays[name], device=device)
-                for name in names
-            }
+        def read(kind: type[Part], part: str) -> Part | None:
+            names = [field.name for field in fields(kind)]
+            if f"{part}.{names[0]}" not in arrays:
+                return None
+            devices = {field.name: self.observer.device for field in fields(Memory)}
+            return kind(
+                **{
+                    name: torch.tensor(arrays[f"{part}.{name}"], device=devices.get(name))
+                    for name in names
+                }
+            )
 
-        memory, anchors = part("memory.", self.observer.network.device), part("anchors.", None)
-        self.keys = arrays["keys"]
-        self.memory = Memory(**memory) if memory else None
-        self.anchors = Anchors(**anchors) if anchors else None
+        self.keys, self.memory = arrays["keys"], read(Memory, "memory")
+        self.anchors, self.things = read(Anchors, "anchors"), read(SmallThings, "things")

@@ -8,8 +8,6 @@ from cyctrack.io.source import Size
 
 MAX_ENLARGEMENT = 2.0
 """Enlarging a frame lets the network see finer detail, up to about this factor."""
-LARGE_SOURCE_GAIN = 1.25
-"""A source that is more than halved is seen this much larger, to keep its small things."""
 MAX_WORKING_PIXELS = 3840 * 2160
 
 
@@ -78,8 +76,7 @@ class Preset:
 
     def working_size(self, size: Size, resolution: int | None = None) -> Size:
         """The size at which the network sees a frame, aspect kept; `resolution` is a short side."""
-        scale = self.side / math.sqrt(size[0] * size[1])
-        scale = min(max(scale, min(scale * LARGE_SOURCE_GAIN, 0.5)), MAX_ENLARGEMENT)
+        scale = min(self.side / math.sqrt(size[0] * size[1]), MAX_ENLARGEMENT)
         if resolution is not None:
             scale = resolution / min(size)
             if resolution < 16 or size[0] * size[1] * scale**2 > MAX_WORKING_PIXELS:

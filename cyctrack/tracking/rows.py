@@ -1,5 +1,6 @@
 """State that is kept per point."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,8 +22,10 @@ class Rows:
         for name, values in vars(self).items():
             values[rows] = getattr(other, name)
 
-    def __add__(self, other: Self) -> Self:
-        joined = {
-            name: torch.cat([values, getattr(other, name)]) for name, values in vars(self).items()
-        }
-        return type(self)(**joined)
+    @classmethod
+    def join(cls, parts: Iterable[Self | None]) -> Self | None:
+        """The points of all the parts, in order, or None if there are none."""
+        found = [vars(part) for part in parts if part]
+        if not found:
+            return None
+        return cls(**{name: torch.cat([part[name] for part in found]) for name in found[0]})

@@ -53,18 +53,21 @@ class Anchors(Rows):
     """(N, 2, 2): how the patch has deformed since it was taken."""
     correction: Tensor
     """(N, 2): what was last added to the network's estimate."""
-    proven: Tensor
-    """(N,): whether it has fitted since it was taken in doubt, when it may show an occluder."""
 
 
-def read_windows(luma: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor, Tensor]:
-    """(N, 1, side, side) grey values in 0..1 around (N, 2) positions, and their corners."""
-    if min(luma.shape) < side:
-        luma = np.pad(luma, [(0, max(side - extent, 0)) for extent in luma.shape], "edge")
-    last = np.array(luma.shape[::-1]) - side
+def read_windows(pixels: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor, Tensor]:
+    """(N, C, side, side) values in 0..1 of a grey or colour frame, and their (N, 2) corners.
+
+    Each is centred on one of the (N, 2) positions, or as near to it as the frame's edges allow.
+    """
+    pixels = np.atleast_3d(pixels)
+    if min(pixels.shape[:2]) < side:
+        padding = [(0, max(side - extent, 0)) for extent in pixels.shape[:2]]
+        pixels = np.pad(pixels, [*padding, (0, 0)], "edge")
+    last = np.array(pixels.shape[1::-1]) - side
     corners = (xy.numpy().round() - side // 2).clip(0, last).astype(np.int64)
-    windows = sliding_window_view(luma, (side, side))[corners[:, 1], corners[:, 0]]
-    return torch.from_numpy(np.ascontiguousarray(windows))[:, None] / 255, torch.from_numpy(corners)
+    windows = sliding_window_view(pixels, (side, side), (0, 1))[corners[:, 1], corners[:, 0]]
+    return torch.from_numpy(np.ascontiguousarray(windows)) / 255, torch.from_numpy(corners)
 
 
 def _mean(values: Tensor) -> Tensor:
@@ -89,7 +92,6 @@ def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
         inverse[:, :2, :2].clone(),
         identity,
         torch.zeros_like(xy),
-        torch.ones(len(xy), dtype=torch.bool),
     )
 
 
@@ -141,13 +143,12 @@ def refine(
     correction = (prior @ torch.linalg.solve(prior + measured, shift[..., None]))[..., 0]
     anchors.correction[:] = correction.where(fits[:, None], anchors.correction * 0.5)
     anchors.shape[:] = shape.where(fits[:, None, None], anchors.shape)
-    anchors.proven |= fits
     refined = xy + anchors.correction
     stale = (
         visible & (~fits | (misfit > RENEW_ABOVE) | (deformation > MAX_DEFORMATION))
     ).nonzero()[:, 0]
     if len(stale):
         fresh = take_anchors(luma, refined[stale])
-        fresh.correction, fresh.proven = anchors.correction[stale], fits[stale]
+        fresh.correction = anchors.correction[stale]
         anchors[stale] = fresh
     return refined
