@@ -1,4 +1,4 @@
-"""Small videos whose motion is known."""
+"""Small videos whose motion is known, and helpers for tracking in them."""
 
 from fractions import Fraction
 from functools import cache
@@ -9,8 +9,23 @@ import numpy as np
 import torch
 
 from cyctrack.evaluation.synthetic import Layer, Scene, texture
+from cyctrack.io.queries import Queries, marks_from_rows
+from cyctrack.io.video import open_video
+from cyctrack.tracking.job import TrackingJob
+from cyctrack.tracking.observer import Observer
+from cyctrack.tracking.presets import PRESETS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def errors(tracks, truth):
+    return np.linalg.norm(tracks - np.asarray(truth), axis=-1)
+
+
+def new_job(network, video, rows, resolution=None):
+    video = open_video(video)
+    observer = Observer(network, PRESETS["default"], video.size, resolution)
+    return TrackingJob(video, Queries.from_marks(marks_from_rows(rows)), observer)
 
 
 def poses(length, start, velocity=(0, 0), turn=0.0):

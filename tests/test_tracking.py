@@ -8,23 +8,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from footage import EXAMPLES, picture, poses, render, sliding, sliding_scene, write_video
+from footage import (
+    EXAMPLES,
+    errors,
+    new_job,
+    picture,
+    poses,
+    render,
+    sliding,
+    sliding_scene,
+    write_video,
+)
 
 import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation.synthetic import Layer, Scene
 from cyctrack.io.decoded import DecodedFrame
-from cyctrack.io.queries import Queries, marks_from_rows
-from cyctrack.io.video import open_video
-from cyctrack.tracking.job import TrackingJob
-from cyctrack.tracking.observer import Observer
 from cyctrack.tracking.presets import PRESETS
 
 VELOCITY = np.array([1.5, -0.75])
-
-
-def errors(tracks, truth):
-    return np.linalg.norm(tracks - np.asarray(truth), axis=-1)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -133,30 +135,6 @@ def test_the_last_step_reads_the_full_resolution_frame(network):
     assert np.median(errors(result.tracks, scene.tracks(points)[0])) < 0.1
 
 
-@pytest.mark.parametrize("options", [{}, {"crop": (800, 400, 320, 240)}])
-def test_a_20_pixel_animal_is_followed_in_1080p(network, options):
-    ground = Layer(picture(512), poses(12, (960, 540)))
-    scene = Scene(
-        [ground, Layer(picture(32, 4) * 0.5, poses(12, (860, 480), (9, 4)), (10, 10))],
-        (1920, 1080),
-        0,
-    )
-    result = cyctrack.track(render(scene), [[860, 480]], network, **options)
-    assert errors(result.tracks, scene.tracks(torch.tensor([[860.0, 480]]))[0]).max() < 2
-    assert result.visible.all()
-
-
-def test_small_things_that_look_like_the_ground_are_followed_on_the_sources_pixels(network):
-    starts = [(60, 50), (60, 130), (160, 90)]
-    things = [
-        Layer(picture(32, 7 + k), poses(10, at, (12, 5)), (10, 10)) for k, at in enumerate(starts)
-    ]
-    scene = Scene([*sliding_scene(10, (384, 216), (0, 0)).layers, *things], (384, 216), 0.003)
-    result = cyctrack.track(render(scene), starts, network, resolution=54)
-    assert errors(result.tracks, scene.tracks(torch.tensor(starts).float())[0]).max() < 2
-    assert result.visible.all()
-
-
 def test_a_point_that_leaves_the_crop_is_hidden_though_its_pixels_still_match(network):
     frames = sliding(8, (256, 128), (6, 0))
     result = cyctrack.track(frames, [[110, 64]], network, crop=(0, 0, 128, 128), resolution=64)
@@ -200,12 +178,6 @@ def test_streaming_matches_whole_video_tracking_in_constant_state(network):
     assert np.allclose([step.xy[0] for step in found[3:]], whole.tracks[0, 3:], atol=0.01)
     with pytest.raises(InputError, match="first one's"):
         tracker.update(np.zeros((8, 8, 3), np.uint8))
-
-
-def new_job(network, video, rows, resolution=None):
-    video = open_video(video)
-    observer = Observer(network, PRESETS["default"], video.size, resolution)
-    return TrackingJob(video, Queries.from_marks(marks_from_rows(rows)), observer)
 
 
 def test_frames_are_let_go_once_tracked(network):

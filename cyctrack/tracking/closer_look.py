@@ -4,7 +4,6 @@ The working frame bounds a patch's drift. Where the two disagree about a small t
 overrules both.
 """
 
-import torch
 from torch import Tensor
 
 from cyctrack.model.sampling import length
@@ -32,7 +31,8 @@ def step_closely(
 
     Updates `memory`, `anchors` and `things` in place.
     """
-    before, was_visible = memory.xy.clone(), memory.hidden_for == 0
+    before, was_visible = memory.xy.clone(), memory.hidden_for.cpu() == 0
+    expected = observer.to_source(memory.expected)
     if things:
         things.reckon(observer, memory)
     variance = observer.follower.step(memory, seen.encoded)
@@ -42,19 +42,14 @@ def step_closely(
     visible, spread = hidden_for == 0, variance.cpu().sqrt().clamp(MIN_SPREAD, 1) * scale
     fit = align(anchors, luma, xy + anchors.correction)
     doubted = (fit.misfit > DOUBT_ABOVE) | ~visible | (length(fit.xy - xy) > SLIPPED * scale)
-    if things:
-        refound = visible & ~was_visible.cpu()
-        things.hidden_for[(refound | ~doubted)[things.owner]] = 0
-    if things and (wanted := doubted[things.owner] & things.worth_seeking).any():
-        # A hidden thing may have kept its pace or slowed down, so each guess has its turn.
-        on_course = was_visible.cpu() | (hidden_for % 2 == 1)
-        near = things.heading.where(on_course[things.owner, None], xy[things.owner])
+    if things and (wanted := things.choose(doubted, was_visible, hidden_for)).any():
+        near = things.guesses(expected.where(was_visible[:, None], xy), hidden_for)
         rows, found = follow_closely(observer, seen.frame, things, wanted, near)
         slipped = ~visible[rows] | (length(found - xy[rows]) > SLIPPED * scale)
         if len(moved := rows[slipped]):
-            things.elusive |= torch.isin(things.owner, moved)
             there = observer.to_working(found[slipped])
-            pace = (there - before[moved]).where(was_visible[moved, None], memory.velocity[moved])
+            followed = was_visible[moved, None].to(there.device)
+            pace = (there - before[moved]).where(followed, memory.velocity[moved])
             memory[moved] = observer.follower.place(memory[moved], seen.encoded, there, pace)
         if len(rows):
             xy[rows], visible[rows], anchors.correction[rows] = found, True, 0

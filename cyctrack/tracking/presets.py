@@ -36,7 +36,7 @@ class Preset:
     """Point-head steps with every template, from the best start."""
     refresh_periods: tuple[int, ...] = (1, 6)
     """Frames between renewals of each template but the query's, which is never renewed."""
-    dense_side: int = 640
+    dense_side: int = 720
     """Like `side`, for dense flow of frames larger than that."""
     dense_iterations: int = 6
     variational_warps: int = 3

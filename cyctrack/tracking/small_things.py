@@ -6,7 +6,7 @@ points that lie on something distinct from all its surroundings get one.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import torch
@@ -31,8 +31,12 @@ DISTINCT_ABOVE = 0.055
 random points of real video pass, and 97 in 100 on rendered discs of any colour."""
 ALIKE_SHARE = 0.1
 """Of the surroundings, which may have the thing's colours all the same."""
-PATIENCE = 30, 2
-"""Close-ups in a row without a thing, after which it is given up: if it is elusive, and if not."""
+PLAINLY_SEEN = 3.0
+"""The score at which a thing's pace counts. An occluder pushes a point before it hides it."""
+SEEK_EVERY = 2
+"""Frames between close-ups of a hidden thing."""
+PATIENCE = 12
+"""Close-ups in a row without the thing, after which only the working frame looks for it."""
 GROUP = 16
 """Close-ups encoded at a time. It bounds memory, and the batch sizes that oneDNN compiles."""
 
@@ -46,9 +50,7 @@ class SmallThings(Memory):
     heading: Tensor
     """(M, 2) on the CPU: where in the source each would be by now, had it kept its pace."""
     pace: Tensor
-    """(M, 2) on the CPU: source pixels per frame, when it was last seen."""
-    elusive: Tensor
-    """(M,) on the CPU: whether the working frame has ever slipped off it."""
+    """(M, 2) on the CPU: source pixels per frame, when it was last plainly seen."""
 
     def among(self, rows: slice) -> Self:
         """Those of a slice of the points, numbered within it, and otherwise sharing memory."""
@@ -64,16 +66,35 @@ class SmallThings(Memory):
         return part
 
     @property
-    def worth_seeking(self) -> Tensor:
-        """(M,): whether each may yet turn up in a close-up."""
-        return self.hidden_for.cpu() < torch.where(self.elusive, *PATIENCE)
+    def memory(self) -> Memory:
+        """The fields that are on the network's device, shared."""
+        return Memory(**{field.name: getattr(self, field.name) for field in fields(Memory)})
 
     def reckon(self, observer: Observer, points: Memory) -> None:
         """Move each `heading` on by a frame, given all the points as they were on the last one."""
         xy, expected = (observer.to_source(at[self.owner]) for at in (points.xy, points.expected))
-        seen = points.hidden_for.cpu()[self.owner, None] == 0
+        seen = points.score.cpu()[self.owner, None] > PLAINLY_SEEN
         self.pace[:] = (expected - xy).where(seen, self.pace)
         self.heading[:] = expected.where(seen, self.heading + self.pace)
+
+    def choose(self, doubted: Tensor, was_visible: Tensor, hidden_for: Tensor) -> Tensor:
+        """(M,): those that get a close-up now, given (N,) facts about all the points."""
+        doubted, was_visible, hidden_for = (
+            fact[self.owner] for fact in (doubted, was_visible, hidden_for)
+        )
+        visible = hidden_for == 0
+        # What the working frame has found is worth looking for afresh.
+        self.hidden_for[~doubted | (visible & ~was_visible)] = 0
+        due = visible | (hidden_for % SEEK_EVERY == 1)
+        return doubted & due & (self.hidden_for.cpu() < PATIENCE)
+
+    def guesses(self, xy: Tensor, hidden_for: Tensor) -> Tensor:
+        """(M, 2): where to look, given the working frame's (N, 2) guesses in source pixels.
+
+        A hidden thing may have kept its pace or slowed down, so each has its turn.
+        """
+        on_course = hidden_for[self.owner, None] % (2 * SEEK_EVERY) == 1
+        return self.heading.where(on_course, xy[self.owner])
 
 
 def pixel_size(observer: Observer) -> int:
@@ -114,13 +135,7 @@ def notice(observer: Observer, frame: Frame, xy: Tensor, first_row: int) -> Smal
         close_ups, _, within = _close_ups(observer, rgb, xy[rows])
         memory, still = observer.follower.start(close_ups, within), torch.zeros(len(rows), 2)
         groups.append(
-            SmallThings(
-                **vars(memory),
-                owner=rows + first_row,
-                heading=xy[rows],
-                pace=still,
-                elusive=torch.zeros(len(rows), dtype=torch.bool),
-            )
+            SmallThings(**vars(memory), owner=rows + first_row, heading=xy[rows], pace=still)
         )
     return SmallThings.join(groups)
 
@@ -136,7 +151,7 @@ def follow_closely(
     for rows in wanted.nonzero()[:, 0].split(GROUP):
         part = things[rows]
         close_ups, corners, part.xy = _close_ups(observer, rgb, near[rows])
-        observer.follower.step(part, close_ups)
+        observer.follower.step(part.memory, close_ups)
         found[rows] = part.xy.cpu() * pixel_size(observer) + corners
         part.velocity.zero_()  # `near` already allows for it
         things[rows] = part
