@@ -36,7 +36,7 @@ def as_h264(scene, folder, preset="medium"):
     path = Path(folder, "scene.mp4")
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", 30, {"preset": preset})
-        stream.width, stream.height = scene.size
+        stream.codec_context.width, stream.codec_context.height = scene.size
         for frame in scene.frames():
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         file.mux(stream.encode(None))

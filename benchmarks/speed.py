@@ -36,7 +36,7 @@ def make_video(path, size, length):
     frames += frames[-2:0:-1]
     with av.open(str(path.with_suffix(".tmp")), "w", "mp4") as file:
         stream = file.add_stream("libx264", 30, {"preset": "superfast", "crf": "26"})
-        stream.width, stream.height = SIZES[size]
+        stream.codec_context.width, stream.codec_context.height = SIZES[size]
         for index in range(length):
             frames[index % len(frames)].pts = index
             file.mux(stream.encode(frames[index % len(frames)]))

@@ -70,8 +70,8 @@ def write_video(
     defaults = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {}
     with av.open(f"file:{path}", "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, 25, defaults | options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = layout
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = layout
         if stamps is not None:
             stream.codec_context.time_base = stream.time_base = Fraction(1, 1000)
         if prepare:

@@ -115,14 +115,25 @@ def test_pq_hdr_shows_reference_white_as_bright():
 def test_cover_art_is_not_the_video():
     with av.open("v.mp4", "w") as file:
         cover, stream = file.add_stream("mjpeg", 25), file.add_stream("libx264", 25)
-        cover.width, cover.height, cover.pix_fmt = 320, 320, "yuvj420p"
+        cover.codec_context.width = cover.codec_context.height = 320
+        cover.codec_context.pix_fmt = "yuvj420p"
         cover.disposition = av.stream.Disposition.attached_pic.value
-        stream.width, stream.height = 96, 64
+        stream.codec_context.width, stream.codec_context.height = 96, 64
         for target, frames in ((cover, np.zeros((1, 320, 320, 3), np.uint8)), (stream, sliding(4))):
             for pixels in frames:
                 file.mux(target.encode(av.VideoFrame.from_ndarray(pixels.copy(), "rgb24")))
             file.mux(target.encode(None))
     assert pixels_of(open_video("v.mp4").frames()).shape == (4, 64, 96, 3)
+
+
+def test_a_title_that_is_not_utf8_does_no_harm():
+    def name(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "cafe au lait"
+
+    path = write_video("v.avi", sliding(4), prepare=name)
+    assert path.read_bytes().count(b"cafe") == 2
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert pixels_of(open_video(path).frames()).shape == (4, 64, 96, 3)
 
 
 def dim_stack(length=5):

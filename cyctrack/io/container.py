@@ -64,7 +64,8 @@ class VideoFile(Video):
         self._stamps, self._checksums, self._times = array("q"), array("I"), array("d")
         self._keyframes = [0]
         with self._open() as (container, stream):
-            check_size(self.name, (stream.width or 1, stream.height or 1))
+            codec = stream.codec_context
+            check_size(self.name, (codec.width or 1, codec.height or 1))
             try:
                 first = next(self._decode(container, stream))
             except (StopIteration, av.FFmpegError):
@@ -75,7 +76,8 @@ class VideoFile(Video):
                 window = contrast_window([first.to_ndarray(format="gray16le")])
             self._converter = Converter(first, window)
             self.size = self._converter.size
-            aspect = Fraction(stream.sample_aspect_ratio or 1)
+            ratio = stream.sample_aspect_ratio
+            aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
             self.pixel_aspect = 1 / aspect if self._converter.orientation.transpose else aspect
             self.timed = not FormatFlags(container.format.flags) & FormatFlags.no_timestamps
             self._by_decode_time = container.format.name == "avi"  # it stores no other
@@ -92,7 +94,6 @@ class VideoFile(Video):
             container = av.open(
                 f"file:{self.path}",
                 options={"protocol_whitelist": "file"},
-                metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise UnreadableVideoError(
@@ -108,7 +109,7 @@ class VideoFile(Video):
                 raise UnreadableVideoError(f"{self.path}: has no video that can be decoded")
             best = container.streams.best("video")
             stream = next((stream for stream in streams if stream is best), streams[0])
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = min(max((os.cpu_count() or 1) // 2, 1), 4)
             yield container, stream
 
@@ -204,7 +205,7 @@ class VideoFile(Video):
             begin = (container.start_time or 0) / av.time_base + skipped
             container.seek(int(begin * av.time_base))
             frames = dropwhile(
-                lambda frame: frame.pts is not None and frame.time < begin,
+                lambda frame: frame.time is not None and frame.time < begin,
                 self._decode(container, stream),
             )
             for frame in islice(frames, count):

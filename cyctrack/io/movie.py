@@ -31,9 +31,9 @@ def movie_writer(
         av.open(f"file:{temporary}", "w", "mp4", options={"movflags": "+faststart"}) as container,
     ):
         stream = container.add_stream("libx264", UNTIMED_RATE, ENCODER_OPTIONS)
-        stream.width, stream.height = (side + side % 2 for side in size)
-        stream.pix_fmt, stream.time_base = "yuv420p", TIME_BASE
         codec, scaler = stream.codec_context, VideoReformatter()
+        codec.width, codec.height = (side + side % 2 for side in size)
+        codec.pix_fmt, stream.time_base = "yuv420p", TIME_BASE
         codec.time_base, codec.sample_aspect_ratio = TIME_BASE, pixel_aspect
         codec.thread_type = "FRAME"
         codec.colorspace = codec.color_primaries = codec.color_trc = 1  # BT.709
