@@ -11,9 +11,11 @@ from cyctrack import InputError, load_weights
 from cyctrack.model.alignment import patch_gradients, patch_offsets, translation_solver
 from cyctrack.model.config import STRIDES, ModelConfig
 from cyctrack.model.correlation import Pyramid, _GatherDot, all_pairs
+from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import follow, pixel_centres, resize_flow, sample
 from cyctrack.model.weights import save_weights, shipped_weights
+from cyctrack.model.winograd import Winograd
 
 TINY = ModelConfig(widths=(8, 8, 8, 8), feature_channels=8, dense_width=8, point_width=16)
 sides = st.integers(1, 40)
@@ -106,3 +108,19 @@ def test_shipped_weights_fit_in_8_mb():
     assert (
         sum(path.stat().st_size for path in shipped_weights().parent.rglob("*.safetensors")) < 8e6
     )
+
+
+@given(st.integers(1, 3), sides, sides)
+def test_winograd_equals_the_convolution_that_it_replaces(batch, width, height):
+    torch.manual_seed(width)
+    layer, features = torch.nn.Conv2d(8, 5, 3, padding=1), torch.randn(batch, 8, height, width)
+    with torch.no_grad():
+        assert torch.allclose(Winograd(layer)(features), layer(features), atol=1e-4)
+
+
+def test_the_copy_for_inference_encodes_alike(network):
+    images = torch.rand(3, 3, 80, 112, generator=torch.Generator().manual_seed(0))
+    faster = for_inference(network)
+    with torch.no_grad(), mixed_precision(network.device):
+        tables = [each.encode(images).pyramid.table for each in (network, faster)]
+    assert torch.allclose(*tables, atol=1e-3)

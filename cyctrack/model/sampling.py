@@ -4,6 +4,7 @@ Positions are (x, y) in pixels with (0, 0) at the image's top-left corner, so th
 centre is (0.5, 0.5). This module is the only place that converts them for `grid_sample`.
 """
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -23,6 +24,12 @@ def pixel_centres(size: Size, device: torch.device | None = None, stride: int = 
     """The (H, W, 2) centres, in pixels, of a grid of `size` cells, each `stride` pixels wide."""
     axes = [(torch.arange(cells, device=device) + 0.5) * stride for cells in size]
     return torch.stack(torch.meshgrid(*axes, indexing="xy"), dim=-1)
+
+
+def ring(radius: float, count: int, turn: float = 0) -> Tensor:
+    """(count, 2) offsets spread evenly round a circle, the first at `turn` radians."""
+    angles = torch.arange(count) * math.tau / count + turn
+    return torch.stack([angles.cos(), angles.sin()], dim=1) * radius
 
 
 def inside(xy: Tensor, size: Size) -> Tensor:

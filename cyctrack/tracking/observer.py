@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cyctrack.errors import InputError
 from cyctrack.io.source import Box, Frame, Pixels, Size, check_crop
-from cyctrack.model.devices import mixed_precision, precast
+from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.tracking.follower import Follower
@@ -76,6 +76,10 @@ class Framing:
         self.scale = torch.tensor(self.box[2:]) / torch.tensor(self.working_size)
         """Source pixels per working pixel, in x and y."""
 
+    def working_pixels(self, frame: Frame) -> Pixels:
+        whole, size = self.box[2:] == self.size, self.working_size
+        return frame.rgb(size) if whole else frame.region(self.box, size)
+
     def to_working(self, xy: Tensor) -> Tensor:
         return ((xy - self.corner) / self.scale).to(self.device)
 
@@ -95,15 +99,18 @@ class Observer(Framing):
         crop: Box | None = None,
     ) -> None:
         super().__init__(network.device, preset, size, resolution, crop)
-        self.network = precast(network)
+        self.network = for_inference(network)
         self.follower = Follower(self.network, preset)
         self.reduces = bool(self.scale.min() > preset.subpixel_above)
 
     @torch.inference_mode()
-    def look(self, frames: Sequence[Frame], with_luma: bool = True) -> list[Observation]:
-        whole, size = self.box[2:] == self.size, self.working_size
-        pixels = [frame.rgb(size) if whole else frame.region(self.box, size) for frame in frames]
-        encoded, with_luma = encode(self.network, *pixels), with_luma and self.reduces
+    def look(
+        self, frames: Sequence[Frame], with_luma: bool = True, batch: int = 1
+    ) -> list[Observation]:
+        """A short `batch` is filled up: rounding depends on its size, and resuming must not."""
+        pixels = [self.working_pixels(frame) for frame in frames]
+        encoded = encode(self.network, *pixels, *pixels[-1:] * (batch - len(pixels)))
+        with_luma = with_luma and self.reduces
         return [
             Observation(frame, encoded[index : index + 1], frame.luma() if with_luma else None)
             for index, frame in enumerate(frames)
@@ -114,5 +121,6 @@ class Observer(Framing):
     ) -> Iterator[Observation]:
         """Observe `frames` in order, a batch to each worker."""
         count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
-        batches = _batches(frames, min(max(count, 1), MAX_BATCH))
-        return chain.from_iterable(workers.map(partial(self.look, with_luma=with_luma), batches))
+        batch = min(max(count, 1), MAX_BATCH)
+        look = partial(self.look, with_luma=with_luma, batch=batch)
+        return chain.from_iterable(workers.map(look, _batches(frames, batch)))
