@@ -3,10 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Generator, Mapping
-from functools import lru_cache
 from pathlib import Path
 
-import torch
 from numpy.typing import ArrayLike
 
 from cyctrack.io.flow_files import FlowField
@@ -16,27 +14,12 @@ from cyctrack.io.queries import Queries, check_request, marks_from_rows
 from cyctrack.io.source import Box
 from cyctrack.io.tracks import TrackResult
 from cyctrack.io.video import VideoLike, open_video
-from cyctrack.model.devices import choose_device
-from cyctrack.model.network import Network
-from cyctrack.model.weights import load_weights
+from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tracking.dense import DenseFlow
 from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.masks import segment_video
 from cyctrack.tracking.observer import Observer
 from cyctrack.tracking.presets import Preset, get_preset
-
-WeightsLike = str | Path | Network | None
-
-
-@lru_cache(maxsize=1)
-def _shipped_network(device: torch.device) -> Network:
-    return load_weights(None, device)
-
-
-def _network(weights: WeightsLike, device: str | None) -> Network:
-    if weights is None:
-        return _shipped_network(choose_device(device))
-    return weights if isinstance(weights, Network) else load_weights(weights, choose_device(device))
 
 
 def track(
@@ -79,7 +62,7 @@ def track(
         marks = list(marks_from_rows(points))
     queries = Queries.from_marks(marks, start if frame is None else frame)
     check_request(source, queries, start, end, crop)
-    observer = Observer(_network(weights, device), settings, source.size, resolution, crop)
+    observer = Observer(as_network(weights, device), settings, source.size, resolution, crop)
     job = TrackingJob(source, queries, observer, start, end)
     deque(job.steps(), maxlen=0)
     if job.damage is not None:
@@ -106,7 +89,7 @@ def flow(
     """
     footage = open_video(video)
     footage.check_range(start, end, source)
-    dense = DenseFlow(_network(weights, device), get_preset(preset), footage.size, resolution)
+    dense = DenseFlow(as_network(weights, device), get_preset(preset), footage.size, resolution)
     return dense.fields(footage, source, start, None if end is None else end + 1)
 
 
@@ -131,5 +114,5 @@ def segment(
     given = masks if isinstance(masks, Mapping) else {start: masks}
     for frame in given:
         footage.check_range(start, end, frame)
-    observer = Observer(_network(weights, device), get_preset(preset), footage.size, resolution)
+    observer = Observer(as_network(weights, device), get_preset(preset), footage.size, resolution)
     return segment_video(footage, given, observer, start, None if end is None else end + 1)

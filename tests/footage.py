@@ -22,9 +22,9 @@ def errors(tracks, truth):
     return np.linalg.norm(tracks - np.asarray(truth), axis=-1)
 
 
-def new_job(network, video, rows, resolution=None):
+def new_job(network, video, rows, resolution=None, preset="default"):
     video = open_video(video)
-    observer = Observer(network, PRESETS["default"], video.size, resolution)
+    observer = Observer(network, PRESETS[preset], video.size, resolution)
     return TrackingJob(video, Queries.from_marks(marks_from_rows(rows)), observer)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,12 @@ from torch import Tensor
 from cyctrack.errors import InputError, describe_invalid
 from cyctrack.files import atomic_path
 from cyctrack.model.config import ModelConfig
+from cyctrack.model.devices import choose_device
 from cyctrack.model.network import Network
 
 FORMAT_VERSION = 1
 SHIPPED = "cyctrack.safetensors"
+WeightsLike = str | Path | Network | None
 
 
 def shipped_weights() -> Path:
@@ -82,3 +85,15 @@ def load_weights(path: str | Path | None = None, device: torch.device | None = N
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path}: some weights are not finite numbers")
     return network.to(device).eval().requires_grad_(False)
+
+
+@lru_cache(maxsize=1)
+def _shipped_network(device: torch.device) -> Network:
+    return load_weights(None, device)
+
+
+def as_network(weights: WeightsLike, device: str | None) -> Network:
+    """The network that a library call names. One that is already loaded stays on its device."""
+    if weights is None:
+        return _shipped_network(choose_device(device))
+    return weights if isinstance(weights, Network) else load_weights(weights, choose_device(device))

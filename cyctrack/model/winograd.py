@@ -30,8 +30,8 @@ class Winograd(nn.Module):
         super().__init__()
         assert convolution.bias is not None
         weights = convolution.weight.detach().permute(2, 3, 1, 0)
-        self.weights = torch.tensordot(_evaluation(3).float(), weights.flatten(0, 1), 1)
-        self.bias = convolution.bias.detach()
+        self.weights = nn.Buffer(torch.tensordot(_evaluation(3).float(), weights.flatten(0, 1), 1))
+        self.bias = nn.Buffer(convolution.bias.detach())
         self.into = _evaluation(SPAN).inverse().T.float()
         self.out_of = _evaluation(TILE).T.float()
 

@@ -4,6 +4,8 @@ The working frame bounds a patch's drift. Where the two disagree about a small t
 overrules both.
 """
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from cyctrack.model.sampling import length
@@ -26,16 +28,18 @@ def step_closely(
     memory: Memory,
     anchors: Anchors,
     things: SmallThings | None,
+    step: Callable[[], Tensor],
 ) -> Tensor:
     """Move N points on to the frame `seen`, and return their (N, 2) source positions.
 
-    Updates `memory`, `anchors` and `things` in place.
+    `step` moves `memory` in the working frame and gives its variances. Updates `memory`,
+    `anchors` and `things` in place.
     """
     before, was_visible = memory.xy.clone(), memory.hidden_for.cpu() == 0
     expected = observer.to_source(memory.expected)
     if things:
         things.reckon(observer, memory)
-    variance = observer.follower.step(memory, seen.encoded)
+    variance = step()
     luma, scale = seen.luma, observer.scale.max()
     assert luma is not None
     xy, hidden_for = observer.to_source(memory.xy), memory.hidden_for.cpu()

@@ -36,6 +36,7 @@ class TrackingJob:
         start: int = 0,
         end: int | None = None,
     ) -> None:
+        observer.follower.preset.check_points(len(queries.ids))
         self.video, self.queries, self.observer = video, queries, observer
         self.start, self.stop = start, None if end is None else end + 1
         self.points = PointSet(observer)

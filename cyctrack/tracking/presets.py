@@ -9,6 +9,8 @@ from cyctrack.io.source import Size
 MAX_ENLARGEMENT = 2.0
 """Enlarging a frame lets the network see finer detail, up to about this factor."""
 MAX_WORKING_PIXELS = 3840 * 2160
+MAX_ACCOMPANIED = 10_000
+"""Points with companions, which take a quarter of a megabyte each."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Preset:
     """Point-head steps with every template, from the best start."""
     refresh_periods: tuple[int, ...] = (1, 6)
     """Frames between renewals of each template but the query's, which is never renewed."""
+    companions: bool = False
+    """Whether each point's neighbours are followed too, and vote on it."""
     dense_side: int = 720
     """Like `side`, for dense flow of frames larger than that."""
     dense_iterations: int = 6
@@ -74,6 +78,13 @@ class Preset:
     recovery: float = 0.2
     """Trust regained with each renewal, as a doubtful find keeps being confirmed."""
 
+    def check_points(self, count: int) -> None:
+        if self.companions and count > MAX_ACCOMPANIED:
+            raise InputError(
+                f"{count:,} points are past the best preset's limit of {MAX_ACCOMPANIED:,}; "
+                "use the default preset, or track them in parts"
+            )
+
     def working_size(self, size: Size, resolution: int | None = None) -> Size:
         """The size at which the network sees a frame, aspect kept; `resolution` is a short side."""
         scale = min(self.side / math.sqrt(size[0] * size[1]), MAX_ENLARGEMENT)
@@ -104,10 +115,8 @@ PRESETS = {
     "default": Preset(side=384),
     "best": Preset(
         side=512,
-        easy_frames=0,
-        fusing_steps=2,
+        companions=True,
         agreement=4.5,
-        refresh_periods=(1, 4, 12),
         dense_side=900,
         variational_warps=5,
     ),

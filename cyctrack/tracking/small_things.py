@@ -5,7 +5,6 @@ follows it well in a window of the source, but a window per point would be too s
 points that lie on something distinct from all its surroundings get one.
 """
 
-import math
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -16,7 +15,7 @@ from torch.nn import functional
 from cyctrack.io.source import Frame, Pixels
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
-from cyctrack.model.sampling import inside
+from cyctrack.model.sampling import inside, ring
 from cyctrack.tracking.follower import Memory
 from cyctrack.tracking.observer import Observer
 from cyctrack.tracking.subpixel import read_windows
@@ -102,11 +101,6 @@ def pixel_size(observer: Observer) -> int:
     return max(round(float(observer.scale.max()) / MAGNIFICATION), 1)
 
 
-def _ring(radius: float, count: int) -> Tensor:
-    angles = torch.arange(count) * math.tau / count
-    return torch.stack([angles.cos(), angles.sin()], dim=1) * radius
-
-
 def is_small(rgb: Pixels, xy: Tensor, zoom: int) -> Tensor:
     """(N,): whether the colours at (N, 2) positions of an RGB frame are enclosed by others."""
 
@@ -114,8 +108,8 @@ def is_small(rgb: Pixels, xy: Tensor, zoom: int) -> Tensor:
         x, y = (xy[:, None] + offsets * zoom).long().numpy().transpose(2, 0, 1)
         return torch.tensor(rgb[y.clip(0, len(rgb) - 1), x.clip(0, rgb.shape[1] - 1)]) / 255
 
-    core = colours(torch.cat([torch.zeros(1, 2), _ring(CORE_RADIUS, 6)]))
-    surround = colours(_ring(SURROUND_RADIUS, 24))
+    core = colours(torch.cat([torch.zeros(1, 2), ring(CORE_RADIUS, 6)]))
+    surround = colours(ring(SURROUND_RADIUS, 24))
     return torch.cdist(surround, core).amin(2).quantile(ALIKE_SHARE, dim=1) > DISTINCT_ABOVE
 
 

@@ -1,7 +1,6 @@
 """Tracking one frame at a time, for live video and for callers that own the loop."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cyctrack.errors import InputError
 from cyctrack.io.queries import Queries, marks_from_rows
 from cyctrack.io.source import ArrayFrame, Box, check_size
-from cyctrack.model.devices import choose_device
-from cyctrack.model.weights import load_weights
+from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.point_set import PointSet, Positions
 from cyctrack.tracking.presets import get_preset
@@ -28,7 +26,7 @@ class Tracker:
 
     def __init__(
         self,
-        weights: str | Path | None = None,
+        weights: WeightsLike = None,
         preset: str = "default",
         device: str | None = None,
         *,
@@ -36,7 +34,7 @@ class Tracker:
         crop: Box | None = None,
     ) -> None:
         self._preset, self._resolution, self._crop = get_preset(preset), resolution, crop
-        self._network = load_weights(weights, choose_device(device))
+        self._network = as_network(weights, device)
         self._points: PointSet | None = None
         self._seen: Observation | None = None
 

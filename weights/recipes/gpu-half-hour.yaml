@@ -1,27 +1,32 @@
-# Half an hour on one GPU. Never run: the batch sizes are a first guess for an 80 GB card.
+# Half an hour on one 80 GB GPU. These batches have run on an H100 for 7 minutes, from trained
+# weights. The whole recipe has never been run.
 # cyctrack train VIDEOS --from-scratch --config gpu-half-hour.yaml
 minutes: 30
-crop: 256
-learning_rate: 0.003
+crop: 224
+learning_rate: 0.0025
 warmup_steps: 200
 decay_share: 0.7
 checks: 0
+cuda_graphs: true
 data:
-  frame_size: 320
-  pool: 512
-  refresh_every: 1
+  frame_size: 256
+  pool: 348
 scenes:
-  batch: 48
-  points: 128
-  sprites: 8
-  sprite_radius: [5, 60]
-  max_shift: 40
+  batch: 14
+  ahead: 16
+  dense_share: 0.25
+  points: 192
+  sprites: 10
+  sprite_radius: [4, 60]
+  max_shift: 32
 cycles:
-  every: 2
+  every: 32
   batch: 8
-  hops: 3
 long_cycles:
-  batch: 16
-  points: 1024
-  walk_every: 4
+  batch: 6
+  clips: 32
+  side: 512
+  hops: 20
+  points: 320
+  walk_every: 400
   memory: 256
