@@ -11,10 +11,19 @@ import yaml
 from footage import sliding, write_video
 
 from cyctrack import load_weights
-from cyctrack.model.weights import fingerprint, read_tensors, shipped_weights, write_tensors
+from cyctrack.model.config import ModelConfig
+from cyctrack.model.network import Network
+from cyctrack.model.weights import (
+    fingerprint,
+    read_tensors,
+    save_weights,
+    shipped_weights,
+    write_tensors,
+)
 from cyctrack.training import objective
 from cyctrack.training.clips import longest_shot
 from cyctrack.training.config import LongCycleConfig, TrainConfig, load_config
+from cyctrack.training.dormancy import DORMANT_BELOW, dormancy
 from cyctrack.training.judge import Judge
 from cyctrack.training.long_cycles import walk
 
@@ -66,6 +75,26 @@ def test_a_short_run_learns_flow(cli):
         cli(*command(steps=steps, **settings), "--from-scratch")
     assert error("run-2") < 1.5
     assert error("run-2") < error("run-1") / 2
+
+
+def test_only_units_far_below_zero_are_dormant():
+    inputs = torch.tensor([[-1.0], [1]]) * 2 + torch.tensor([9, 0, -2 * DORMANT_BELOW, -10])
+    assert dormancy(inputs) == pytest.approx(5 - DORMANT_BELOW)
+
+
+@pytest.mark.parametrize(("changes", "awake"), [({}, 8), ({"dormancy": 0}, 0)])
+def test_training_wakes_dead_units(cli, changes, awake):
+    torch.manual_seed(0)
+    network = Network(ModelConfig(**TINY_MODEL))
+    layer = network.encoder.stages[3][0][0]
+    layer.weight.data[:8], layer.bias.data[:8] = -0.01, -0.05
+    save_weights(network, Path("dead.safetensors"), [])
+    settings = {"steps": 50, "warmup_steps": 0, "learning_rate": 0.002, "long_cycles": {"batch": 0}}
+    cli(*command(**settings, **changes), "--weights", "dead.safetensors")
+    trained, outputs = load_weights("runs/run-1/weights.safetensors"), []
+    trained.encoder.stages[3].register_forward_hook(lambda *call: outputs.append(call[2]))
+    trained.encode(torch.tensor(sliding(6, (128, 128))).movedim(-1, 1) / 255)
+    assert (outputs[0][:, :8].amax((0, 2, 3)) > 0).sum() == awake
 
 
 def test_runs_are_seeded_logged_and_never_overwritten(cli):

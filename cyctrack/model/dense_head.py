@@ -9,6 +9,7 @@ from torch.nn import functional
 from cyctrack.model.config import DENSE_LEVEL, STRIDES, ModelConfig
 from cyctrack.model.correlation import SoftArgmax
 from cyctrack.model.frames import Encoded
+from cyctrack.model.rectifier import Rectifier
 from cyctrack.model.sampling import Size, pixel_centres, sample, size_of
 
 STRIDE = STRIDES[DENSE_LEVEL]
@@ -57,6 +58,7 @@ class DenseHead(nn.Module):
         self.context = nn.Conv2d(config.widths[DENSE_LEVEL], 2 * width, 1)
         self.evidence = nn.Conv2d(levels * ((2 * config.radius + 1) ** 2 + 2) + 2, width, 1)
         self.motion = nn.Conv2d(width, width, 3, padding=2, dilation=2)
+        self.rectify = Rectifier()
         self.gru = ConvGRU(width)
         self.output = nn.Conv2d(width, levels + 6, 1)
         self.upsampling = nn.Conv2d(2 * width, 9 * STRIDE**2, 1)
@@ -92,8 +94,8 @@ class DenseHead(nn.Module):
             peaks = self.soft_argmax(windows)
             roughness = ((flow - _local_mean(flow)) / STRIDE).flatten(2).mT
             evidence = torch.cat([windows.flatten(2) * 2 - 1, peaks.flatten(2), roughness], dim=-1)
-            motion = (self.evidence(as_map(evidence)) + context).relu_()
-            hidden_state = self.gru(hidden_state, motion + self.motion(motion).relu_())
+            motion = self.rectify(self.evidence(as_map(evidence)) + context)
+            hidden_state = self.gru(hidden_state, motion + self.rectify(self.motion(motion)))
             output = self.output(hidden_state).float()
             move, log_error, logit, trust, borrow = output[:, :6].split([2, 1, 1, 1, 1], dim=1)
             moves = as_map(peaks * self.soft_argmax.strides).unflatten(1, (-1, 2))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyctrack.model.config import ModelConfig
+from cyctrack.model.rectifier import Rectifier
 
 DETAIL_KNEE = 0.03
 """Grey-level contrast at which the detail channel starts to saturate, so faint texture counts."""
@@ -17,18 +18,19 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = nn.Conv2d(width, width, 3, padding=1)
+        self.rectify = Rectifier()
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).add_(features).relu_()
+        return self.rectify(self.second(self.rectify(self.first(features))).add_(features))
 
 
 def _halve(inputs: int, outputs: int) -> nn.Sequential:
     """An even kernel keeps each cell centred on the pixels that it covers."""
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), nn.ReLU(inplace=True))
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), Rectifier())
 
 
 def _mix(width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True))
+    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1), Rectifier())
 
 
 def _blur(grey: Tensor) -> Tensor:
@@ -62,7 +64,7 @@ class Encoder(nn.Module):
         self.top_down = nn.ModuleList(
             nn.Conv2d(above, below, 1) for below, above in pairwise(config.widths)
         )
-        self.mixers = nn.ModuleList([nn.ReLU(inplace=True), _mix(small), _mix(medium)])
+        self.mixers = nn.ModuleList([Rectifier(), _mix(small), _mix(medium)])
         self.heads = nn.ModuleList(
             nn.Conv2d(width, config.feature_channels, 1) for width in config.widths
         )

@@ -10,6 +10,7 @@ from cyctrack.model.alignment import patch_gradients, patch_offsets, translation
 from cyctrack.model.config import DENSE_LEVEL, STRIDES, ModelConfig
 from cyctrack.model.correlation import SoftArgmax, all_pairs
 from cyctrack.model.frames import Encoded
+from cyctrack.model.rectifier import Rectifier
 from cyctrack.model.sampling import sample
 
 PATCH_SPREADS = (1.5, 3.0)
@@ -64,6 +65,7 @@ class PointHead(nn.Module):
         self.evidence = nn.Linear(windows + pixels + 2 * levels + 4 * patches, width)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
         self.output = nn.Linear(width, 2 * (levels + patches) + 4)
+        self.rectify = Rectifier(axis=-1)
         for layer in (self.support, self.output):
             nn.init.zeros_(layer.weight)
             nn.init.zeros_(layer.bias)
@@ -128,9 +130,9 @@ class PointHead(nn.Module):
 
         evidence = [windows.flatten(2) * 2 - 1, peaks.flatten(2), shifts, brightness * 4]
         evidence += [_log_energy(energy), _colour_distance(difference)]
-        hidden = self.evidence(torch.cat(evidence, dim=-1)).add_(context).relu_()
+        hidden = self.rectify(self.evidence(torch.cat(evidence, dim=-1)).add_(context))
         for layer in self.layers:
-            hidden = hidden + layer(hidden).relu_()
+            hidden = hidden + self.rectify(layer(hidden))
         output = self.output(hidden).float()
 
         moves = torch.cat([peaks * self.soft_argmax.strides, shifts.unflatten(-1, (-1, 2))], dim=2)

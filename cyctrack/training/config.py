@@ -137,6 +137,8 @@ class TrainConfig(Settings):
     """Side in pixels of the views that the network trains on."""
     learning_rate: PositiveFloat = 7e-4
     weight_decay: NonNegativeFloat = 0.05
+    dormancy: NonNegativeFloat = 0.002
+    """Weight of waking the units that hardly ever fire."""
     warmup_steps: int = Field(50, ge=0)
     decay_share: float = Field(0.5, ge=0, le=1)
     """The learning rate falls linearly to zero over this last part of the run."""

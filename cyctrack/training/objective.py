@@ -10,6 +10,7 @@ from cyctrack.model.network import Network
 from cyctrack.training.batches import Batch, draw_batches
 from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import TrainConfig
+from cyctrack.training.dormancy import watching_dormancy
 from cyctrack.training.known_legs import Legs, dense_losses, point_losses
 from cyctrack.training.long_cycles import Walks
 from cyctrack.training.real_legs import real_losses
@@ -19,20 +20,23 @@ from cyctrack.training.scenes import VIEWS
 class KnownLosses(nn.Module):
     """The loss terms of a `Batch`. No shape depends on a value, so CUDA can replay it whole."""
 
-    def __init__(self, network: Network, reduced_precision: bool) -> None:
+    def __init__(self, network: Network, config: TrainConfig) -> None:
         super().__init__()
-        self.network, self.reduced_precision = network, reduced_precision
+        self.network, self.config = network, config
 
     def forward(self, images: Tensor, legs: Legs, dense: Legs | None = None) -> dict[str, Tensor]:
         scenes = len(images) // len(VIEWS)
-        with mixed_precision(self.network.device, self.reduced_precision):
+        with (
+            mixed_precision(self.network.device, self.config.mixed_precision),
+            watching_dormancy(self.network) as dormant,
+        ):
             frames = self.network.encode(images)
             terms = point_losses(self.network, frames, legs, scenes)
             if dense:
                 count = len(dense.source)
                 source, target = frames[:count], frames[scenes : scenes + count]
                 terms |= dense_losses(self.network, source, target, dense)
-        return terms
+        return terms | {"dormancy": torch.stack(dormant).sum() * self.config.dormancy}
 
 
 class Objective(nn.Module):
@@ -58,14 +62,18 @@ class Objective(nn.Module):
         if step % cycles.every == 0 or not terms:
             length = cycles.hops + 1 if cycles.higher_order else 2
             clips = self.pool.stretches(cycles.batch, length, cycles.max_gap)
-            terms |= real_losses(self.network, clips, config.crop, cycles, config.mixed_precision)
+            with watching_dormancy(self.network) as dormant:
+                terms |= real_losses(
+                    self.network, clips, config.crop, cycles, config.mixed_precision
+                )
+            terms.setdefault("dormancy", torch.stack(dormant).sum() * config.dormancy)
         return terms
 
     def _known_losses(self, batch: Batch) -> dict[str, Tensor]:
         inputs: tuple[Any, ...] = tuple(part for part in batch if part is not None)
         count = len(batch.images)
         if count not in self.known:
-            self.known[count] = KnownLosses(self.network, self.config.mixed_precision)
+            self.known[count] = KnownLosses(self.network, self.config)
             if self.config.cuda_graphs and batch.images.is_cuda:
                 torch.cuda.make_graphed_callables(
                     self.known[count], inputs, allow_unused_input=True

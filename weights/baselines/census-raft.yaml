@@ -2,6 +2,7 @@
 # cyctrack train VIDEOS --from-scratch --config census-raft.yaml
 steps: 2000
 learning_rate: 0.0005
+dormancy: 0
 checks: 0
 data:
   frame_size: 256

@@ -2,6 +2,7 @@
 steps: 8000
 learning_rate: 0.003
 decay_share: 0
+dormancy: 0
 checks: 0
 data:
   frame_size: 256

@@ -5,6 +5,7 @@ crop: 160
 learning_rate: 0.0025
 warmup_steps: 100
 decay_share: 0.85
+dormancy: 0
 checks: 0
 data:
   frame_size: 256

@@ -1,0 +1,11 @@
+"""The network's one nonlinearity."""
+
+from torch import nn
+
+
+class Rectifier(nn.ReLU):
+    """An in-place ReLU that says on which axis its units lie, so that training can watch them."""
+
+    def __init__(self, axis: int = 1) -> None:
+        super().__init__(inplace=True)
+        self.axis = axis
