@@ -20,6 +20,8 @@ import numpy as np
 SIZES = {"256": (256, 256), "1080p": (1920, 1080), "4K": (3840, 2160)}
 RENDERED = {"256": 150, "1080p": 50, "4K": 15}
 """Frames rendered at each size. Longer videos play them to and fro."""
+REPEATS, LONG_ENOUGH = 5, 12
+"""An API case is repeated this often, or until it has taken this many seconds."""
 
 
 def make_video(path, size, length):
@@ -45,7 +47,7 @@ def make_video(path, size, length):
 
 
 def time_call(stills, tracker, points, length):
-    """Print the seconds that one tracker takes on frames in memory, after a short warm-up."""
+    """Print the median seconds that one tracker takes on frames in memory, after a short warm-up."""
     frames = np.load(stills)[:length]
     xy = (np.random.default_rng(0).uniform(0.05, 0.95, (points, 2)) * frames.shape[2:0:-1]).astype(
         "f"
@@ -60,9 +62,12 @@ def time_call(stills, tracker, points, length):
 
         call = getattr(peers, tracker)
     call(frames[:3], xy[:10])
-    start = time.perf_counter()
-    call(frames, xy)
-    print(time.perf_counter() - start)
+    seconds = []
+    while len(seconds) < REPEATS and sum(seconds) < LONG_ENOUGH:
+        start = time.perf_counter()
+        call(frames, xy)
+        seconds.append(time.perf_counter() - start)
+    print(np.median(seconds))
 
 
 def measure(command, folder):
