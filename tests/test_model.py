@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from footage import picture
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from cyctrack.model.config import STRIDES, ModelConfig
 from cyctrack.model.correlation import Pyramid, _GatherDot, all_pairs
 from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.network import Network
+from cyctrack.model.rectifier import Rectifier
 from cyctrack.model.sampling import follow, pixel_centres, resize_flow, sample
 from cyctrack.model.weights import save_weights, shipped_weights
 from cyctrack.model.winograd import Winograd
@@ -124,3 +126,13 @@ def test_the_copy_for_inference_encodes_alike(network):
     with torch.no_grad(), mixed_precision(network.device):
         tables = [each.encode(images).pyramid.table for each in (network, faster)]
     assert torch.allclose(*tables, atol=1e-3)
+
+
+def test_hardly_any_unit_of_the_shipped_encoder_is_dead():
+    network, fired = load_weights(), []
+    for module in network.encoder.modules():
+        if isinstance(module, Rectifier):
+            module.register_forward_hook(lambda *call: fired.append(call[2].amax((0, 2, 3)) > 0))
+    with torch.no_grad():
+        network.encode(torch.stack([picture(256, seed).view(3, 256, 256) for seed in range(3)]))
+    assert min(units.float().mean() for units in fired) > 0.9
