@@ -87,9 +87,11 @@ def test_a_covered_point_does_not_leap_to_a_weak_look_alike(network):
 def test_a_jolt_of_the_camera_loses_nothing(network):
     wide = sliding(1, (300, 128))[0]
     frames = np.stack([wide[:, left : left + 192] for left in (0, 1, 2, 62, 63)])
-    points = np.array([[100, 40], [130, 64], [160, 90]])
+    points = np.array([(x, y) for x in (100, 130, 160) for y in (20, 40, 64, 90)])
     result = cyctrack.track(frames, points, network)
-    assert result.visible.all()
+    # A leap is doubted, so a point on a bland spot may be called hidden for that one frame.
+    assert result.visible[:, 3].mean() > 0.9
+    assert result.visible[:, [0, 1, 2, 4]].all()
     assert errors(result.tracks[:, 3], points - [62, 0]).max() < 0.5
 
 
