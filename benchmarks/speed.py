@@ -47,7 +47,7 @@ def make_video(path, size, length):
 
 
 def time_call(stills, tracker, points, length):
-    """Print the median seconds that one tracker takes on frames in memory, after a short warm-up."""
+    """Print the median seconds that one tracker takes on frames in memory, once warmed up."""
     frames = np.load(stills)[:length]
     xy = (np.random.default_rng(0).uniform(0.05, 0.95, (points, 2)) * frames.shape[2:0:-1]).astype(
         "f"
