@@ -1,5 +1,6 @@
 """Small videos whose motion is known, and helpers for tracking in them."""
 
+from collections import deque
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,15 @@ def new_job(network, video, rows, resolution=None, preset="default"):
     video = open_video(video)
     observer = Observer(network, PRESETS[preset], video.size, resolution)
     return TrackingJob(video, Queries.from_marks(marks_from_rows(rows)), observer)
+
+
+def resume_midway(job, resumed, step):
+    """Finish `job`, and then `resumed` from what `job` had saved after that step."""
+    for done, _ in enumerate(job.steps()):
+        if done == step:
+            job.result().save("partial.npz", job.snapshot())
+    resumed.restore(dict(np.load("partial.npz")), "partial.npz")
+    deque(resumed.steps(), maxlen=0)
 
 
 def poses(length, start, velocity=(0, 0), turn=0.0):

@@ -1,11 +1,9 @@
 """The best preset, in which a point's neighbours vote on it."""
 
-from collections import deque
-
 import numpy as np
 import pytest
 import torch
-from footage import errors, new_job, picture, poses, render, sliding, sliding_scene
+from footage import errors, new_job, picture, poses, render, resume_midway, sliding, sliding_scene
 
 import cyctrack
 from cyctrack import InputError
@@ -56,11 +54,7 @@ def test_a_track_does_not_depend_on_the_other_queries(network, monkeypatch):
 def test_resuming_gives_the_same_result(network, resolution):
     rows = [[0, 30, 30], [2, 60, 30]]
     job, resumed = (new_job(network, sliding(), rows, resolution, "best") for _ in range(2))
-    for done, _ in enumerate(job.steps()):
-        if done == 4:
-            job.result().save("partial.npz", job.snapshot())
-    resumed.restore(dict(np.load("partial.npz")), "partial.npz")
-    deque(resumed.steps(), maxlen=0)
+    resume_midway(job, resumed, 4)
     assert np.array_equal(resumed.result().tracks, job.result().tracks)
 
 

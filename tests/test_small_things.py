@@ -1,13 +1,12 @@
 """Things that are a few pixels wide in the working frame."""
 
-from collections import deque
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from footage import errors, new_job, picture, poses, render, sliding_scene
+from footage import errors, new_job, picture, poses, render, resume_midway, sliding_scene
 
 import cyctrack
 from cyctrack.evaluation.synthetic import Layer, Scene
@@ -88,9 +87,5 @@ def test_a_thing_does_not_depend_on_other_points_that_come_and_go(network, monke
 
 def test_stopping_while_they_are_hidden_resumes_to_the_same_result(network):
     job, resumed = (new_job(network, crossing(post=True)[0], STARTS, RESOLUTION) for _ in range(2))
-    for done, _ in enumerate(job.steps()):
-        if done == 14:
-            job.result().save("partial.npz", job.snapshot())
-    resumed.restore(dict(np.load("partial.npz")), "partial.npz")
-    deque(resumed.steps(), maxlen=0)
+    resume_midway(job, resumed, 14)
     assert np.array_equal(resumed.result().tracks, job.result().tracks)

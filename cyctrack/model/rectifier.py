@@ -1,4 +1,4 @@
-"""The network's one nonlinearity."""
+"""The ReLU that the encoder and both heads use."""
 
 from torch import nn
 
