@@ -71,7 +71,7 @@ def train(
             raise InputError(
                 f"{folder}: is not empty; add --resume to go on, or choose another --out"
             )
-        state = new_state(settings, weights, from_scratch, choose_device(device))
+        state = new_state(settings, paths, weights, from_scratch, choose_device(device))
     if ranks.rank() == 0:
         say(f"Training on {len(paths)} videos with {state.network.device}, into {folder}")
     _follow(Run(state, paths, folder, warn), videos)

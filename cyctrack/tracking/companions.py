@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import inside, length, ring
-from cyctrack.tracking.follower import CALIBRATION, Follower, Memory
+from cyctrack.tracking.follower import Follower, Memory
 
 OFFSETS = torch.cat([ring(radius, 6, radius / 2) for radius in (2, 5, 10)])
 """(M, 2) working pixels from a point to its companions. Opposite ones cancel a turn or a zoom."""
@@ -59,7 +59,7 @@ class Companions(Memory):
         mean = (weights[..., None] * votes).sum(1) / total
         points.xy[:] = mean.where(total > QUORUM, points.xy)
         kin = self.kin.sum(1)
-        score = (confidence.sum(1) / (kin + 1)).logit() / CALIBRATION
+        score = self.score_for(confidence.sum(1) / (kin + 1))
         score = score + LENIENCE * kin / len(OFFSETS)
         points.score[:] = score.where(inside(points.xy, frame.size), -torch.inf)
 

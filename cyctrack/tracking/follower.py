@@ -82,6 +82,10 @@ class Memory(Rows):
         """(N,) in 0..1; a point counts as visible above one half."""
         return (self.score * CALIBRATION).sigmoid()
 
+    @staticmethod
+    def score_for(confidence: Tensor) -> Tensor:
+        return confidence.logit() / CALIBRATION
+
 
 class _Verdict(NamedTuple):
     """What the templates of N points say together."""

@@ -151,7 +151,7 @@ class TrainConfig(Settings):
     checks: int = Field(5, ge=0, le=100)
     """Times that the weights are judged without labels, to keep the best. 0 keeps the last."""
     model: ModelConfig = ModelConfig()
-    """The architecture, when training from scratch."""
+    """The architecture, when training from scratch. Trained weights can take new widths."""
     data: DataConfig = DataConfig()
     scenes: SceneConfig = SceneConfig()
     cycles: CycleConfig = CycleConfig()

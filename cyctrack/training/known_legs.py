@@ -75,7 +75,7 @@ POINT_PAIRS = ((MAIN, NEAR), (NEAR, FAR), (FAR, MAIN))
 """Source and target views. Each view is once a source and once a target."""
 
 
-def _starts(legs: Legs, best_match: Tensor) -> Tensor:
+def tracking_starts(legs: Legs, best_match: Tensor) -> Tensor:
     """Starts like those met in tracking: close, far, on the wrong layer or at a look-alike."""
     shape, device = legs.weight.shape, legs.weight.device
     kind = torch.rand(*shape, 1, device=device)
@@ -101,7 +101,7 @@ def point_losses(network: Network, frames: Encoded, legs: Legs, shift: int) -> d
     contrastive = losses.contrastive_loss(logits, legs.target / STRIDES[DENSE_LEVEL], seen)
     contrastive = contrastive + losses.contrastive_loss(finer, legs.target / STRIDES[1], seen) / 2
 
-    xy = _starts(legs, best_match)
+    xy = tracking_starts(legs, best_match)
     position = visibility = uncertainty = xy.new_zeros(())
     for _ in range(POINT_STEPS):
         # A hidden point is worth following only from nearby.

@@ -23,6 +23,7 @@ from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import TrainConfig
 from cyctrack.training.judge import Judge
 from cyctrack.training.objective import Objective
+from cyctrack.training.refit import with_widths
 from cyctrack.training.state import Position, TrainState
 
 CHECKPOINT, WEIGHTS, CONFIG = "checkpoint.safetensors", "weights.safetensors", "config.yaml"
@@ -33,17 +34,17 @@ LOG_EVERY = 20
 
 
 def new_state(
-    config: TrainConfig, start: Path | None, scratch: bool, device: torch.device
+    config: TrainConfig,
+    videos: Sequence[Path],
+    start: Path | None,
+    scratch: bool,
+    device: torch.device,
 ) -> TrainState:
     """Begin from random weights, from the weights file `start`, or else from the shipped ones."""
     torch.manual_seed(config.seed)
     if scratch:
         return TrainState(Network(config.model).to(device), config, Position())
-    network = load_weights(start, device)
-    if "model" in config.model_fields_set and config.model != network.config:
-        raise InputError(
-            "the config's `model` differs from the starting weights; use --from-scratch"
-        )
+    network = with_widths(load_weights(start, device), config, videos)
     history = read_tensors(start or shipped_weights(), "weights")[1].get("history", [])
     return TrainState(network, config, Position(history=history))
 

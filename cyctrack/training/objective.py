@@ -1,5 +1,6 @@
 """One step's losses: which legs are drawn, and how they reach the network."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -62,11 +63,13 @@ class Objective(nn.Module):
         if step % cycles.every == 0 or not terms:
             length = cycles.hops + 1 if cycles.higher_order else 2
             clips = self.pool.stretches(cycles.batch, length, cycles.max_gap)
+            real = partial(
+                real_losses, self.network, clips, config.crop, cycles, config.mixed_precision
+            )
+            if terms:
+                return terms | real()
             with watching_dormancy(self.network) as dormant:
-                terms |= real_losses(
-                    self.network, clips, config.crop, cycles, config.mixed_precision
-                )
-            terms.setdefault("dormancy", torch.stack(dormant).sum() * config.dormancy)
+                return real() | {"dormancy": torch.stack(dormant).sum() * config.dormancy}
         return terms
 
     def _known_losses(self, batch: Batch) -> dict[str, Tensor]:
