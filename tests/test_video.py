@@ -97,6 +97,28 @@ def test_backward_sees_exactly_the_forward_frames(name, codec, layout, options, 
     assert len(open_video(path).excerpt(0.9, 6, (32, 32))) >= 2
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("v.mp4", "libx264", {}),
+        ("v.h264", "libx264", {}),
+        ("v.h264", "libx264", {"x264-params": "open-gop=1"}),
+        ("v.hevc", "libx265", {"x265-params": "log-level=0"}),
+    ],
+)
+def test_backward_decodes_from_keyframes(name, codec, options, monkeypatch):
+    monkeypatch.setattr(container, "BUFFER_FRAMES", 12)
+    video = open_video(write_video(name, sliding(100, velocity=(1, 0)), codec, g="10", **options))
+    forward, decode, decoded = pixels_of(video.frames()), container.VideoFile._decode, []
+
+    def counting(*arguments):
+        return (decoded.append(frame) or frame for frame in decode(*arguments))
+
+    monkeypatch.setattr(video, "_decode", counting)
+    assert np.array_equal(pixels_of(video.frames_backward(0, 100)), forward[::-1])
+    assert 100 <= len(decoded) < 150
+
+
 def test_odd_sizes_are_kept():
     frames = sliding(3, (61, 41))
     video = open_video(write_video("v.webm", frames, "libvpx-vp9", crf="4"))

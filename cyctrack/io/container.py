@@ -5,10 +5,10 @@ import os
 import zlib
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import av
@@ -34,6 +34,8 @@ BUFFER_FRAMES = 256
 NO_STAMP = -(2**63)
 LEADING_ERRORS = 300
 """Packets that may fail before the first frame, as in a recording that begins between keyframes."""
+
+Decoded = Generator[av.VideoFrame, None, None]
 
 
 def _checksum(frame: av.VideoFrame) -> int:
@@ -67,7 +69,7 @@ class VideoFile(Video):
             codec = stream.codec_context
             check_size(self.name, (codec.width or 1, codec.height or 1))
             try:
-                first = next(self._decode(container, stream))
+                first = next(self._decode(container.demux(stream), stream))
             except (StopIteration, av.FFmpegError):
                 raise UnreadableVideoError(f"{path}: none of its frames can be decoded") from None
             check_size(self.name, (first.width, first.height))
@@ -114,9 +116,11 @@ class VideoFile(Video):
             yield container, stream
 
     @staticmethod
-    def _decode(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    def _decode(
+        packets: Iterable["av.Packet[av.VideoStream]"], stream: av.VideoStream
+    ) -> Iterator[av.VideoFrame]:
         started = False
-        for count, packet in enumerate(container.demux(stream)):
+        for count, packet in enumerate(packets):
             try:
                 for frame in stream.decode(packet):
                     started = True
@@ -131,7 +135,7 @@ class VideoFile(Video):
         with self._open() as (container, stream):
             origin = None
             try:
-                for frame in islice(self._decode(container, stream), stop):
+                for frame in islice(self._decode(container.demux(stream), stream), stop):
                     if frame.is_corrupt:
                         raise DamagedVideoError(self.name, count, "its picture is corrupt")
                     stamp = frame.dts if self._by_decode_time else frame.pts
@@ -168,16 +172,35 @@ class VideoFile(Video):
         for index, frame in islice(enumerate(self._from_the_start(stop)), start, None):
             yield self._wrap(index, frame)
 
-    def _seek_and_read(self, keyframe: int, start: int, stop: int) -> list[av.VideoFrame] | None:
-        """Frames `start` to `stop` by way of a seek, or None unless they are the very same."""
-        with self._open() as (container, stream), suppress(av.FFmpegError):
-            container.seek(self._stamps[keyframe], stream=stream)
-            nearby = islice(self._decode(container, stream), 2 * (stop - keyframe) + BUFFER_FRAMES)
-            wanted = dropwhile(lambda frame: frame.pts != self._stamps[start], nearby)
-            frames = list(islice(wanted, stop - start))
-            if [_checksum(frame) for frame in frames] == self._checksums[start:stop].tolist():
-                return frames
-        return None
+    def _seek(self, key: int, start: int, stop: int) -> Decoded:
+        """Frames from `start` on, by seeking to the time of keyframe number `key`."""
+        keyframe = self._keyframes[key]
+        if self._stamps[keyframe] != NO_STAMP:
+            with self._open() as (container, stream):
+                container.seek(self._stamps[keyframe], stream=stream)
+                frames = self._decode(container.demux(stream), stream)
+                nearby = islice(frames, 2 * (stop - keyframe) + BUFFER_FRAMES)
+                yield from dropwhile(lambda frame: frame.pts != self._stamps[start], nearby)
+
+    def _skip(self, key: int, start: int) -> Decoded:
+        """The same without timestamps, by passing over the packets before that keyframe."""
+        with self._open() as (container, stream):
+            packets = container.demux(stream)
+            first = islice((packet for packet in packets if packet.is_keyframe), key, key + 1)
+            frames = self._decode(chain(first, packets), stream)
+            after = dropwhile(lambda frame: not frame.key_frame, frames)
+            yield from islice(after, start - self._keyframes[key], None)
+
+    def _read_again(self, key: int, start: int, stop: int) -> list[av.VideoFrame]:
+        """Frames `start` to `stop`, by the first short cut that gives the very same ones."""
+        # Some containers land after the time asked for, so earlier keyframes are tried too.
+        short_cuts = [self._seek(key - back, start, stop) for back in (0, 1, 4) if key > back]
+        for short_cut in [*short_cuts, self._skip(key, start)]:
+            with closing(short_cut), suppress(av.FFmpegError):
+                frames = list(islice(short_cut, stop - start))
+                if [_checksum(frame) for frame in frames] == self._checksums[start:stop].tolist():
+                    return frames
+        return list(islice(self._from_the_start(stop), start, None))
 
     def frames_backward(self, start: int, stop: int) -> Frames:
         if stop > len(self._stamps):
@@ -188,12 +211,7 @@ class VideoFile(Video):
             later = self._keyframes[key + 1] if key + 1 < len(self._keyframes) else stop
             if start < first != self._keyframes[key] and later < stop:
                 first, key = later, key + 1
-            frames = None
-            # Some containers land after the time asked for, so earlier keyframes are tried too.
-            for keyframe in (self._keyframes[key - back] for back in (0, 1, 4) if key - back > 0):
-                if frames is None and self._stamps[keyframe] != NO_STAMP:
-                    frames = self._seek_and_read(keyframe, first, stop)
-            frames = frames or list(islice(self._from_the_start(stop), first, None))
+            frames = self._read_again(key, first, stop)
             while frames:
                 yield self._wrap(first + len(frames) - 1, frames.pop())
             stop = first
@@ -206,7 +224,7 @@ class VideoFile(Video):
             container.seek(int(begin * av.time_base))
             frames = dropwhile(
                 lambda frame: frame.time is not None and frame.time < begin,
-                self._decode(container, stream),
+                self._decode(container.demux(stream), stream),
             )
             for frame in islice(frames, count):
                 pictures.append(DecodedFrame(0, math.nan, frame, self._converter).rgb(size))
