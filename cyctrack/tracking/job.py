@@ -21,7 +21,7 @@ from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.point_set import VISIBLE_ABOVE, PointSet
 from cyctrack.tracking.workers import Workers, workers_for
 
-STATE_VERSION = 3
+STATE_VERSION = 4
 """Of what `snapshot` stores. Raise it whenever tracking changes."""
 
 

@@ -99,7 +99,7 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=192,
+        side=208,
         subpixel_above=1.5,
         easy_above=6,
         examine_every=2,
@@ -115,6 +115,7 @@ PRESETS = {
     "default": Preset(side=384),
     "best": Preset(
         side=512,
+        easy_frames=0,
         companions=True,
         agreement=4.5,
         dense_side=900,
