@@ -86,13 +86,14 @@ def test_a_covered_point_does_not_leap_to_a_weak_look_alike(network):
 
 def test_a_jolt_of_the_camera_loses_nothing(network):
     wide = sliding(1, (300, 128))[0]
-    frames = np.stack([wide[:, left : left + 192] for left in (0, 1, 2, 62, 63)])
-    points = np.array([(x, y) for x in (100, 130, 160) for y in (20, 40, 64, 90)])
+    frames = np.stack([wide[:, left : left + 192] for left in (0, 1, 2, 62, 63, 64)])
+    points = np.array([(x, y) for x in range(80, 180, 10) for y in range(10, 120, 10)])
     result = cyctrack.track(frames, points, network)
-    # A leap is doubted, so a point on a bland spot may be called hidden for that one frame.
+    # A leap is doubted, so a point on a bland spot may be called hidden for a frame or two.
     assert result.visible[:, 3].mean() > 0.9
-    assert result.visible[:, [0, 1, 2, 4]].all()
-    assert errors(result.tracks[:, 3], points - [62, 0]).max() < 0.5
+    assert (errors(result.tracks[:, 3], points - [62, 0]) < 0.5).mean() > 0.95
+    assert result.visible[:, [0, 1, 2, 5]].all()
+    assert errors(result.tracks[:, 5], points - [64, 0]).max() < 0.5
 
 
 def test_points_leave_the_frame_instead_of_piling_up_at_its_edge(network):

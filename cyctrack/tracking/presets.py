@@ -49,7 +49,7 @@ class Preset:
     """Templates whose answers lie further than this from the leading one are outvoted."""
     consensus: float = 0.7
     """How far a point's score leans from its best template's towards the mean of them all."""
-    renew_above: float = 0.5
+    renew_above: float = 1.5
     """Below this score no template is renewed, so an occluder is not learned."""
     follow_above: float = -1.0
     """Below this score the match is ignored and the point coasts."""
