@@ -16,7 +16,7 @@ import torch
 
 import cyctrack
 from cyctrack.evaluation.synthetic import Layer, Scene, labelled_scene, texture
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
 
 HD = 1920, 1080
 RIGHT_WITHIN = 4

@@ -13,7 +13,7 @@ import imageio.v3 as imageio
 import numpy as np
 
 import cyctrack
-from cyctrack.io.flow_files import read_flo
+from cyctrack.io.exports.flow_files import read_flo
 
 
 def main() -> None:

@@ -7,21 +7,21 @@ if TYPE_CHECKING:
     from cyctrack.api import flow as flow
     from cyctrack.api import segment as segment
     from cyctrack.api import track as track
+    from cyctrack.data.tracks import TrackResult as TrackResult
     from cyctrack.errors import InputError as InputError
-    from cyctrack.io.exports import export as export
-    from cyctrack.io.source import DamagedVideoError as DamagedVideoError
-    from cyctrack.io.tracks import TrackResult as TrackResult
+    from cyctrack.io.exports.formats import export as export
+    from cyctrack.io.video.source import DamagedVideoError as DamagedVideoError
     from cyctrack.model.weights import load_weights as load_weights
     from cyctrack.tracking.stream import Tracker as Tracker
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "DamagedVideoError": "io.source",
+    "DamagedVideoError": "io.video.source",
     "InputError": "errors",
-    "TrackResult": "io.tracks",
+    "TrackResult": "data.tracks",
     "Tracker": "tracking.stream",
-    "export": "io.exports",
+    "export": "io.exports.formats",
     "flow": "api",
     "load_weights": "model.weights",
     "segment": "api",

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from cyctrack.io.flow_files import FlowField
-from cyctrack.io.mask_files import Segmented
-from cyctrack.io.points import read_marks
-from cyctrack.io.queries import Queries, check_request, marks_from_rows
-from cyctrack.io.source import Box
-from cyctrack.io.tracks import TrackResult
-from cyctrack.io.video import VideoLike, open_video
+from cyctrack.data.coordinates import Box
+from cyctrack.data.marks import Queries, marks_from_rows
+from cyctrack.data.tracks import TrackResult
+from cyctrack.io.exports.flow_files import FlowField
+from cyctrack.io.exports.mask_files import Segmented
+from cyctrack.io.points.reading import read_marks
+from cyctrack.io.video.opening import VideoLike, open_video
+from cyctrack.io.video.requests import check_request
 from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tracking.dense import DenseFlow
 from cyctrack.tracking.job import TrackingJob

@@ -7,7 +7,7 @@ import imageio.v3 as imageio
 import numpy as np
 
 import cyctrack
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
 
 FOLDER = Path(__file__).parent
 SHOWN = (16, 31, 52)

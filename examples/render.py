@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from cyctrack.evaluation.synthetic import Layer, Scene, texture
-from cyctrack.io.movie import movie_writer
+from cyctrack.io.exports.movie import movie_writer
 
 FOLDER = Path(__file__).parent
 FRAMES, RATE, SIZE = 60, 30, (384, 216)

@@ -9,9 +9,9 @@ import av
 import numpy as np
 import torch
 
+from cyctrack.data.marks import Queries, marks_from_rows
 from cyctrack.evaluation.synthetic import Layer, Scene, texture
-from cyctrack.io.queries import Queries, marks_from_rows
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
 from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.observer import Observer
 from cyctrack.tracking.presets import PRESETS

@@ -11,7 +11,7 @@ from footage import sliding, write_video
 from PIL import Image
 
 from cyctrack import TrackResult
-from cyctrack.io import exports
+from cyctrack.io.exports import formats
 from cyctrack.tracking.job import TrackingJob
 
 TRACK = ("track", "v.mp4", "--points", "p.csv")
@@ -147,7 +147,7 @@ def test_a_full_disk_leaves_earlier_results_whole(cli, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device", f"file:{next(Path().glob('.*'))}")
 
     Path("t.csv").write_text("earlier")
-    monkeypatch.setitem(exports.TEXT_FORMATS, ".csv", filling)
+    monkeypatch.setitem(formats.TEXT_FORMATS, ".csv", filling)
     assert "t.csv: No space left" in cli(*TRACK, "--out", "t.csv", status=1)
     assert Path("t.csv").read_text() == "earlier"
     assert new_files() == ["t.csv", "v.partial.npz"]

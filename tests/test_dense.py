@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation.synthetic import Layer, Scene
-from cyctrack.io.flow_files import FlowField, colour_wheel, read_flo
+from cyctrack.io.exports.flow_files import FlowField, colour_wheel, read_flo
 from cyctrack.io.masks import read_mask
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
 from cyctrack.model.sampling import pixel_centres
 
 VELOCITY = np.array([1.5, -0.75])

@@ -21,7 +21,7 @@ from cyctrack.evaluation import baselines, benchmarks, point_scoring
 from cyctrack.evaluation.pickles import read_pickle
 from cyctrack.evaluation.point_data import kinetics_csv
 from cyctrack.io.masks import Mask, write_mask
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
 
 FAST = ("--preset", "fast")
 

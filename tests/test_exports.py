@@ -15,9 +15,9 @@ from footage import write_video
 
 import cyctrack
 from cyctrack import InputError, TrackResult
-from cyctrack.io.drawing import drawable_name, point_colour
-from cyctrack.io.summary import summarise
-from cyctrack.io.video import open_video
+from cyctrack.data.review import summarise
+from cyctrack.io.drawing.painter import drawable_name, point_colour
+from cyctrack.io.video.opening import open_video
 
 NAMES = ["=1+1", 'a"b,\n{$x', "[red]鼻"]
 
@@ -149,7 +149,7 @@ def test_npz_round_trip_without_pickle(result):
         assert np.array_equal(getattr(loaded, name), value)
     arrays = dict(np.load("t.npz"))
     for change, message in (
-        ({"format_version": 2}, "newer"),
+        ({"format_version": 3}, "newer"),
         ({"tracks": np.zeros(3)}, "'tracks' is missing or malformed"),
         ({"ids": np.array([{}, {}, {}])}, "plain arrays"),
     ):

@@ -17,7 +17,6 @@ from cyctrack.model.network import Network
 from cyctrack.model.rectifier import Rectifier
 from cyctrack.model.sampling import follow, pixel_centres, resize_flow, sample
 from cyctrack.model.weights import save_weights, shipped_weights
-from cyctrack.model.winograd import Winograd
 
 TINY = ModelConfig(widths=(8, 8, 8, 8), feature_channels=8, dense_width=8, point_width=16)
 sides = st.integers(1, 40)
@@ -110,14 +109,6 @@ def test_shipped_weights_fit_in_8_mb():
     assert (
         sum(path.stat().st_size for path in shipped_weights().parent.rglob("*.safetensors")) < 8e6
     )
-
-
-@given(st.integers(1, 3), sides, sides)
-def test_winograd_equals_the_convolution_that_it_replaces(batch, width, height):
-    torch.manual_seed(width)
-    layer, features = torch.nn.Conv2d(8, 5, 3, padding=1), torch.randn(batch, 8, height, width)
-    with torch.no_grad():
-        assert torch.allclose(Winograd(layer)(features), layer(features), atol=1e-4)
 
 
 def test_the_copy_for_inference_encodes_alike(network):

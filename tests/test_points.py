@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cyctrack import InputError
-from cyctrack.io.points import read_marks
-from cyctrack.io.queries import Queries, mark_from_option
+from cyctrack.data.marks import Queries, mark_from_option
+from cyctrack.io.points.reading import read_marks
 from cyctrack.io.text import to_cell
 
 SIZE = (1920, 1080)

@@ -23,7 +23,7 @@ from footage import (
 import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation.synthetic import Layer, Scene
-from cyctrack.io.decoded import DecodedFrame
+from cyctrack.io.video.decoded import DecodedFrame
 from cyctrack.tracking.presets import PRESETS
 
 VELOCITY = np.array([1.5, -0.75])

@@ -9,9 +9,9 @@ from footage import sliding, write_video
 from PIL import Image
 
 from cyctrack import DamagedVideoError, InputError
-from cyctrack.io import container
-from cyctrack.io.source import resize
-from cyctrack.io.video import find_videos, open_video
+from cyctrack.io.video import container
+from cyctrack.io.video.opening import find_videos, open_video
+from cyctrack.io.video.source import resize
 
 
 def pixels_of(frames):

@@ -10,8 +10,8 @@ from cyctrack.cli.outputs import check_outputs
 from cyctrack.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
-    from cyctrack.io.tracks import TrackResult
-    from cyctrack.io.video import VideoLike
+    from cyctrack.data.tracks import TrackResult
+    from cyctrack.io.video.opening import VideoLike
 
 
 def export(
@@ -25,9 +25,9 @@ def export(
     """Convert saved tracks, or draw them again, without tracking again."""
     from dataclasses import replace
 
-    from cyctrack.io.exports import ending_of
-    from cyctrack.io.source import check_fps
-    from cyctrack.io.tracks import TrackResult
+    from cyctrack.data.tracks import TrackResult
+    from cyctrack.io.exports.formats import ending_of
+    from cyctrack.io.video.source import check_fps
 
     for path in out:
         ending_of(path)
@@ -38,10 +38,10 @@ def export(
 
 
 def write_outputs(result: "TrackResult", outputs: list[Path], video: "VideoLike | None") -> None:
-    from cyctrack.io import exports
+    from cyctrack.io.exports import formats
 
     # Overlays are slow, so the numbers are written first.
     for path in sorted(outputs, key=lambda path: path.suffix.lower() == ".mp4"):
         with progress_bar(path.name, len(result.frames)) as advance:
-            exports.export(result, path, video, advance)
+            formats.export(result, path, video, advance)
         say(f"Wrote {path}")

@@ -26,8 +26,8 @@ def flow(
     device: options.Device = None,
 ) -> None:
     """Flow and visibility for every pixel, from each frame to the next."""
-    from cyctrack.io.flow_files import flow_writer
-    from cyctrack.io.video import open_video
+    from cyctrack.io.exports.flow_files import flow_writer
+    from cyctrack.io.video.opening import open_video
 
     footage = open_video(video, fps)
     outputs = out or fresh_names(stem_of(video), [".flow.npz", ".flow.mp4"])

@@ -19,11 +19,11 @@ def frame(
     out: Annotated[Path | None, Option(help="A .png, .jpg, .svg or .pdf file.")] = None,
 ) -> None:
     """Save a frame under a labelled pixel grid, to find or check coordinates."""
-    from cyctrack.io.exports import ending_of
-    from cyctrack.io.figures import write_gridded_frame
-    from cyctrack.io.queries import Queries
-    from cyctrack.io.source import check_crop
-    from cyctrack.io.video import open_video
+    from cyctrack.data.coordinates import check_crop
+    from cyctrack.data.marks import Queries
+    from cyctrack.io.drawing.figures import write_gridded_frame
+    from cyctrack.io.exports.formats import ending_of
+    from cyctrack.io.video.opening import open_video
 
     source = open_video(video)
     out = out or fresh_names(stem_of(video), [f".frame{frame}.png"])[0]

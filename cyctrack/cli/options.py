@@ -9,8 +9,8 @@ from cyctrack.cli.terminal import say
 from cyctrack.errors import InputError
 
 if TYPE_CHECKING:
-    from cyctrack.io.queries import Mark
-    from cyctrack.io.source import Box, Size
+    from cyctrack.data.coordinates import Box, Size
+    from cyctrack.data.marks import Mark
     from cyctrack.model.network import Network
 
 Video = Annotated[Path, Argument(help="A video, a TIFF stack or a folder of images.")]
@@ -45,8 +45,8 @@ def parse_crop(text: str | None) -> "Box | None":
 def given_marks(
     points: Path | None, point: list[str] | None, size: "Size", frame_given: bool
 ) -> "list[Mark]":
-    from cyctrack.io.points import read_marks
-    from cyctrack.io.queries import mark_from_option
+    from cyctrack.data.marks import mark_from_option
+    from cyctrack.io.points.reading import read_marks
 
     from_file = read_marks(points, size, frame_given) if points else []
     return from_file + [mark_from_option(text) for text in point or []]

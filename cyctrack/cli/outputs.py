@@ -57,7 +57,7 @@ def write_stream(
     total: int | None,
 ) -> None:
     """Give each frame's result to every writer. What precedes damage in the video is kept."""
-    from cyctrack.io.source import DamagedVideoError
+    from cyctrack.io.video.source import DamagedVideoError
 
     damage = None
     with ExitStack() as stack:

@@ -25,9 +25,9 @@ def segment(
     device: options.Device = None,
 ) -> None:
     """Carry a mask of one or more objects through a video."""
-    from cyctrack.io.mask_files import mask_writer
+    from cyctrack.io.exports.mask_files import mask_writer
     from cyctrack.io.masks import read_mask
-    from cyctrack.io.video import open_video
+    from cyctrack.io.video.opening import open_video
 
     footage = open_video(video, fps)
     labels, palette = read_mask(mask, footage.size)

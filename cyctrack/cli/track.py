@@ -40,11 +40,12 @@ def track(
 ) -> None:
     """Follow points through videos, forward and backward."""
     from cyctrack.cli.tracking_run import Partial, run_and_write
-    from cyctrack.io.exports import check_exportable, ending_of
+    from cyctrack.data.coordinates import check_crop
+    from cyctrack.data.marks import Queries, grid_marks
+    from cyctrack.io.exports.formats import check_exportable, ending_of
     from cyctrack.io.masks import read_mask
-    from cyctrack.io.queries import Queries, check_request, grid_marks
-    from cyctrack.io.source import check_crop
-    from cyctrack.io.video import open_video
+    from cyctrack.io.video.opening import open_video
+    from cyctrack.io.video.requests import check_request
     from cyctrack.tracking.presets import get_preset
 
     if mask and not grid:

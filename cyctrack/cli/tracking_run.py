@@ -12,9 +12,9 @@ import typer
 from cyctrack.cli.export import write_outputs
 from cyctrack.cli.outputs import fresh_names
 from cyctrack.cli.terminal import INTERRUPTED, deferred_interrupt, progress_bar, say
+from cyctrack.data.review import summarise
+from cyctrack.data.tracks import read_arrays
 from cyctrack.errors import InputError
-from cyctrack.io.summary import summarise
-from cyctrack.io.tracks import read_arrays
 
 if TYPE_CHECKING:
     from cyctrack.tracking.job import TrackingJob

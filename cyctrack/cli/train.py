@@ -43,7 +43,7 @@ def train(
     device: options.Device = None,
 ) -> None:
     """Learn from unlabeled videos, starting from the shipped weights."""
-    from cyctrack.io.video import find_videos
+    from cyctrack.io.video.opening import find_videos
     from cyctrack.training.config import load_config
 
     if weights and from_scratch:

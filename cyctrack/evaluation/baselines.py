@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from cyctrack import api
+from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
-from cyctrack.io.source import Pixels, resize
+from cyctrack.io.video.source import resize
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import inside, length, pixel_centres, sample
 from cyctrack.tracking.dense import link_both_ways

@@ -18,7 +18,7 @@ from cyctrack.evaluation.journal import Journal, Row
 from cyctrack.evaluation.mask_scoring import mask_means, score_masks, write_submission
 from cyctrack.evaluation.point_metrics import Mode
 from cyctrack.evaluation.point_scoring import SIDE, score_points
-from cyctrack.io.source import UnreadableVideoError
+from cyctrack.io.video.source import UnreadableVideoError
 from cyctrack.model.weights import fingerprint, load_weights, shipped_weights
 from cyctrack.tracking.presets import get_preset
 

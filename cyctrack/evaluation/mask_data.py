@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
 from cyctrack.io.masks import read_mask
-from cyctrack.io.source import Pixels
-from cyctrack.io.stacks import natural_order
+from cyctrack.io.video.stacks import natural_order
 
 
 class MaskVideo(NamedTuple):

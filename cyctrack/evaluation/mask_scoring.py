@@ -10,15 +10,16 @@ from statistics import fmean
 
 import numpy as np
 
+from cyctrack.data.coordinates import Pixels
 from cyctrack.evaluation.journal import Journal, Row, digest
 from cyctrack.evaluation.mask_data import MaskVideo
 from cyctrack.evaluation.mask_metrics import boundary, boundary_accuracy, region_similarity
 from cyctrack.files import atomic_path
-from cyctrack.io.mask_files import Segmented
+from cyctrack.io.exports.mask_files import Segmented
+from cyctrack.io.exports.movie import movie_writer
 from cyctrack.io.masks import Mask, read_mask, tint, write_mask
-from cyctrack.io.movie import movie_writer
-from cyctrack.io.source import Pixels, Video
-from cyctrack.io.stacks import ImageFolder
+from cyctrack.io.video.source import Video
+from cyctrack.io.video.stacks import ImageFolder
 
 Segmenter = Callable[[Video, dict[int, Pixels]], Iterator[Segmented]]
 

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cyctrack.data.coordinates import Pixels
+from cyctrack.data.marks import Queries
 from cyctrack.errors import InputError
 from cyctrack.evaluation.pickles import read_pickle
-from cyctrack.io.points import read_marks
-from cyctrack.io.queries import Queries, check_request
-from cyctrack.io.source import Frame, Pixels
-from cyctrack.io.video import find_videos, open_video
+from cyctrack.io.points.reading import read_marks
+from cyctrack.io.video.opening import find_videos, open_video
+from cyctrack.io.video.requests import check_request
+from cyctrack.io.video.source import Frame
 
 KINETICS_RATE = 25
 KINETICS_FRAMES = 250

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from cyctrack.data.coordinates import Pixels
 from cyctrack.evaluation.baselines import PointTracker
 from cyctrack.evaluation.journal import Journal, Row
 from cyctrack.evaluation.point_data import Labelled
 from cyctrack.evaluation.point_metrics import Mode, make_queries, point_metrics
-from cyctrack.io.drawing import Painter
-from cyctrack.io.movie import movie_writer
-from cyctrack.io.source import Pixels, resize
+from cyctrack.io.drawing.painter import Painter
+from cyctrack.io.exports.movie import movie_writer
+from cyctrack.io.video.source import resize
 
 SIDE = 256
 """TAP-Vid's frame size, and the pixels in which its thresholds are always counted."""

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.evaluation.point_data import Entry, Labelled
-from cyctrack.io.source import Pixels, Size
 from cyctrack.model.sampling import inside, length, pixel_centres, sample
 
 Look = Literal["pebbles", "speckle", "cells"]

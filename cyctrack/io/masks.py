@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
-from cyctrack.io.source import Pixels, Size
 
 VOID = 255
 """DAVIS marks unlabelled pixels so, and scores them as background."""

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from cyctrack.errors import InputError
-from cyctrack.model.winograd import Winograd
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -54,11 +53,7 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
 def for_inference(module: Module) -> Module:
     """A faster copy, to run under `mixed_precision` only, and without gradients."""
     module = copy.deepcopy(module)
-    for name, layer in list(module.named_modules()):
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            kind = layer.weight.device.type
-            if _has_bfloat16(kind):
-                layer.bfloat16()  # once, instead of on every call
-            elif kind == "cpu" and isinstance(layer, nn.Conv2d) and Winograd.suits(layer):
-                module.set_submodule(name, Winograd(layer))
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and _has_bfloat16(layer.weight.device.type):
+            layer.bfloat16()  # once, instead of on every call
     return module

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cyctrack.data.coordinates import Size
 from cyctrack.errors import InputError
-from cyctrack.io.flow_files import FlowField
-from cyctrack.io.source import Frame, Frames, Size, Video
+from cyctrack.io.exports.flow_files import FlowField
+from cyctrack.io.video.source import Frame, Frames, Video
 from cyctrack.model.dense_head import STRIDE
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
@@ -29,10 +30,11 @@ from cyctrack.model.sampling import (
     size_of,
     to_grey,
 )
+from cyctrack.model.threads import workers_for
+from cyctrack.parallel import Workers
 from cyctrack.tracking.observer import as_tensor, encode
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.variational import refine_flow
-from cyctrack.tracking.workers import Workers, workers_for
 
 CLOSES_WITHIN = 1.5
 CLOSES_SHARE = 0.05

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cyctrack.background import in_background
+from cyctrack.data.marks import Queries, check_samples
+from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
-from cyctrack.io.queries import Queries, check_samples
-from cyctrack.io.source import DamagedVideoError, Frames, Video
-from cyctrack.io.tracks import TrackResult
+from cyctrack.io.video.source import DamagedVideoError, Frames, Video
+from cyctrack.model.threads import workers_for
 from cyctrack.model.weights import fingerprint
+from cyctrack.parallel import Workers, in_background
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.point_set import VISIBLE_ABOVE, PointSet
-from cyctrack.tracking.workers import Workers, workers_for
 
 STATE_VERSION = 4
 """Of what `snapshot` stores. Raise it whenever tracking changes."""
@@ -158,6 +158,7 @@ class TrackingJob:
             times=np.array(self.times),
             size=self.video.size,
             corrections=marks[~queries.is_first],
+            hidden_marks=queries.hidden,
             pixel_aspect=float(self.video.pixel_aspect),
         )
 

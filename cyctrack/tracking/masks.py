@@ -9,14 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
-from cyctrack.io.mask_files import Segmented
-from cyctrack.io.source import Frames, Pixels, Size, Video
+from cyctrack.io.exports.mask_files import Segmented
+from cyctrack.io.video.source import Frames, Video
 from cyctrack.model.sampling import resize_field
+from cyctrack.model.threads import workers_for
+from cyctrack.parallel import Workers
 from cyctrack.tracking.dense import Link, link_both_ways
 from cyctrack.tracking.mask_carrier import MaskCarrier
 from cyctrack.tracking.observer import Observation, Observer
-from cyctrack.tracking.workers import Workers, workers_for
 
 FLOW_ITERATIONS = 3
 

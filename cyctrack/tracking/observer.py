@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cyctrack.data.coordinates import Box, Pixels, Size, check_crop
 from cyctrack.errors import InputError
-from cyctrack.io.source import Box, Frame, Pixels, Size, check_crop
+from cyctrack.io.video.source import Frame
 from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
+from cyctrack.parallel import Workers
 from cyctrack.tracking.follower import Follower
 from cyctrack.tracking.presets import Preset
-from cyctrack.tracking.workers import Workers
 
 BATCH_PIXELS = 300_000
 MAX_BATCH = 4

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from cyctrack.data.coordinates import Size
 from cyctrack.errors import InputError
-from cyctrack.io.source import Size
 
 MAX_ENLARGEMENT = 2.0
 """Enlarging a frame lets the network see finer detail, up to about this factor."""

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cyctrack.io.source import Frame, Pixels
+from cyctrack.data.coordinates import Pixels
+from cyctrack.io.video.source import Frame
 from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.sampling import inside, ring

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cyctrack.data.coordinates import Box
+from cyctrack.data.marks import Queries, marks_from_rows
 from cyctrack.errors import InputError
-from cyctrack.io.queries import Queries, marks_from_rows
-from cyctrack.io.source import ArrayFrame, Box, check_size
+from cyctrack.io.video.source import ArrayFrame, check_size
 from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tracking.observer import Observation, Observer
 from cyctrack.tracking.point_set import PointSet, Positions

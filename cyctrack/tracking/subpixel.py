@@ -13,7 +13,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from cyctrack.io.source import Pixels
+from cyctrack.data.coordinates import Pixels
 from cyctrack.model.alignment import patch_gradients, patch_offsets
 from cyctrack.model.sampling import length, sample
 from cyctrack.tracking.rows import Rows

@@ -3,7 +3,7 @@
 import random
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cyctrack.errors import InputError
-from cyctrack.io.source import resize
-from cyctrack.io.video import open_video
+from cyctrack.io.video.opening import open_video
+from cyctrack.io.video.source import resize
 from cyctrack.model.sampling import pixel_centres, sample
+from cyctrack.parallel import Workers
 from cyctrack.training.config import DataConfig
 
 CUT_CHANGE = 15.0, 60.0
@@ -72,10 +73,8 @@ class ClipPool:
         self.paths, self.order = list(paths), deque[Path]()
         self.clips: deque[Tensor] = deque(maxlen=config.pool)
         self.reader_rng, self.rng = random.Random(f"read {seed}"), random.Random(f"draw {seed}")
-        self.reader = ThreadPoolExecutor(1)
-        self.pending: deque[Future[Tensor]] = deque(
-            self.reader.submit(self._read) for _ in range(READ_AHEAD)
-        )
+        self.reader = Workers(1)
+        self.incoming = self.reader.map(lambda _: self._read(), repeat(None), READ_AHEAD)
         self.credit = 0.0
 
     def _read(self) -> Tensor:
@@ -96,11 +95,10 @@ class ClipPool:
         self.credit += max(1 / self.config.refresh_every, 0 if full else 1)
         while self.credit >= 1:
             self.credit -= 1
-            self.clips.append(self.pending.popleft().result().to(self.device))
-            self.pending.append(self.reader.submit(self._read))
+            self.clips.append(next(self.incoming).to(self.device))
 
     def close(self) -> None:
-        self.reader.shutdown(cancel_futures=True)
+        self.reader.close()
 
     def _frame(self) -> Tensor:
         clip = self.rng.choice(self.clips)

@@ -16,13 +16,12 @@ from av.container import InputContainer
 from av.format import Flags as FormatFlags
 from av.stream import Disposition
 
-from cyctrack.io.contrast import contrast_window
-from cyctrack.io.decoded import Converter, DecodedFrame, first_plane, is_deep_grey
-from cyctrack.io.source import (
+from cyctrack.data.coordinates import Pixels, Size
+from cyctrack.io.video.contrast import contrast_window
+from cyctrack.io.video.decoded import Converter, DecodedFrame, first_plane, is_deep_grey
+from cyctrack.io.video.source import (
     DamagedVideoError,
     Frames,
-    Pixels,
-    Size,
     UnreadableVideoError,
     Video,
     check_size,

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cyctrack.data.marks import Mark
 from cyctrack.errors import InputError
-from cyctrack.io.queries import Mark
 from cyctrack.io.text import from_cell
 
 DELIMITERS = "\t;,| "

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cyctrack.io.tracks import TrackResult
+from cyctrack.data.tracks import TrackResult
 
 DOUBTFUL_BELOW = 0.65
 DOUBTFUL_FRAMES = 5

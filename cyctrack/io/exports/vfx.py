@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
 from cyctrack.io.text import printable
-from cyctrack.io.tracks import TrackResult
 
 NEEDS_RATE = "After Effects keyframes need a frame rate, and the source has none: give --fps"
 NUKE_COLUMNS = [

@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
+from cyctrack.data.coordinates import Box
+from cyctrack.data.marks import Queries
+from cyctrack.data.tracks import TrackResult
 from cyctrack.files import atomic_path
-from cyctrack.io.drawing import MAX_LABELS, drawable_name, point_colour
-from cyctrack.io.queries import Queries
-from cyctrack.io.source import Box, Frame
-from cyctrack.io.tracks import TrackResult
+from cyctrack.io.drawing.painter import MAX_LABELS, drawable_name, point_colour
+from cyctrack.io.video.source import Frame
 
 DOTS_PER_INCH = 100
 MAX_LEGEND = 20

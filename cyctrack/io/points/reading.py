@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
+from cyctrack.data.coordinates import Size
+from cyctrack.data.marks import Mark
 from cyctrack.errors import InputError
-from cyctrack.io.point_tables import read_table
-from cyctrack.io.queries import Mark
-from cyctrack.io.source import Size
+from cyctrack.io.points.tables import read_table
 
 MAX_FILE_BYTES = 256 * 2**20
 NUMBERED_PICTURE = re.compile(r"(?:^|frame|img)[-_ .]?0*[1-9]\d*\.\w+$", re.IGNORECASE)

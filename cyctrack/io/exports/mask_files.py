@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
+from cyctrack.io.exports.movie import outward_movie_writer
 from cyctrack.io.masks import Mask, tint, write_mask
-from cyctrack.io.movie import outward_movie_writer
-from cyctrack.io.source import Frame, Pixels, Video
+from cyctrack.io.video.source import Frame, Video
 
 
 class Segmented(NamedTuple):

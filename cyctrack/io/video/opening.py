@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
-from cyctrack.io.container import VideoFile
-from cyctrack.io.source import Video, check_fps
-from cyctrack.io.stacks import (
+from cyctrack.io.video.container import VideoFile
+from cyctrack.io.video.source import Video, check_fps
+from cyctrack.io.video.stacks import (
     TIFF_SUFFIXES,
     UNREADABLE,
     ArrayVideo,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from cyctrack.io.source import Pixels, Size
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.io.text import printable
 
 MAX_LABELS = 100

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cyctrack.io.point_tables import PIXEL_CENTRE
+from cyctrack.data.tracks import TrackResult
+from cyctrack.io.points.tables import PIXEL_CENTRE
 from cyctrack.io.text import to_cell
-from cyctrack.io.tracks import TrackResult
 
 
 def _line(cells: Sequence[str]) -> str:

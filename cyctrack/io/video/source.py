@@ -7,17 +7,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from cyctrack.data.coordinates import Box, Pixels, Size
+from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
-from cyctrack.io.tracks import TrackResult
-
-Pixels = NDArray[np.uint8]
-Size = tuple[int, int]
-"""Width and height."""
-Box = tuple[int, int, int, int]
-"""Left, top, width and height."""
 
 MAX_PIXELS = 8192 * 4320
 """Per frame: 8K, in either orientation."""
@@ -42,17 +36,6 @@ def check_size(name: str, size: Size) -> None:
         raise InputError(f"{name}: its frames are empty")
     if size[0] * size[1] > MAX_PIXELS:
         raise InputError(f"{name}: {size[0]}x{size[1]} frames are past the 8K limit (8192x4320)")
-
-
-def check_crop(crop: Box | None, size: Size) -> Box:
-    """The region to track in: `crop`, or the whole frame."""
-    left, top, width, height = box = crop or (0, 0, *size)
-    if not (0 <= left < left + width <= size[0] and 0 <= top < top + height <= size[1]):
-        raise InputError(
-            f"crop {left},{top},{width},{height} (left, top, width, height) "
-            f"is not inside the {size[0]}x{size[1]} frame"
-        )
-    return box
 
 
 def check_fps(fps: float | None) -> None:

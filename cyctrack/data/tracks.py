@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `hidden_marks`."""
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -52,6 +53,8 @@ class TrackResult:
     pixel_aspect: float = 1.0
     """A source pixel's width over its height."""
     format_version: int = FORMAT_VERSION
+    hidden_marks: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    """(H, 2): point index and frame of each mark that says that a point is hidden."""
 
     def save(self, path: str | Path, extra: Mapping[str, NDArray[Any]] | None = None) -> None:
         """Write an NPZ that loads without pickle, with `extra` arrays beside the result's."""
@@ -68,6 +71,9 @@ class TrackResult:
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], name: str) -> Self:
         if np.any(arrays.get("format_version", 0) > np.int64(FORMAT_VERSION)):
             raise InputError(f"{name}: is from a newer cyctrack; upgrade to read it")
+        if np.array_equal(arrays.get("format_version", 0), 1):
+            added = np.zeros((0, 2), np.int64), np.array(FORMAT_VERSION)
+            arrays = {**arrays, "hidden_marks": added[0], "format_version": added[1]}
         points, length = (np.size(arrays.get(key, ())) for key in ("ids", "frames"))
         layout = {
             "tracks": ("f", (points, length, 2)),
@@ -79,6 +85,7 @@ class TrackResult:
             "times": ("f", (length,)),
             "size": ("i", (2,)),
             "corrections": ("f", (np.size(arrays.get("corrections", ())) // 4, 4)),
+            "hidden_marks": ("i", (np.size(arrays.get("hidden_marks", ())) // 2, 2)),
             "pixel_aspect": ("f", ()),
             "format_version": ("i", ()),
         }

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
-from cyctrack.io import tables, vfx
-from cyctrack.io.overlay import write_overlay
-from cyctrack.io.source import Video
-from cyctrack.io.tracks import TrackResult
-from cyctrack.io.video import VideoLike, open_video
+from cyctrack.io.exports import tables, vfx
+from cyctrack.io.exports.overlay import write_overlay
+from cyctrack.io.video.opening import VideoLike, open_video
+from cyctrack.io.video.source import Video
 
 TEXT_FORMATS: dict[str, Callable[[TrackResult], Iterator[str]]] = {
     ".wide.csv": tables.wide_csv,
@@ -58,6 +58,6 @@ def export(
             raise InputError(f"{path}: an overlay needs the video; give it with --video")
         write_overlay(result, open_video(video), path, advance)
     else:
-        from cyctrack.io.figures import write_plot  # matplotlib is slow to import
+        from cyctrack.io.drawing.figures import write_plot  # matplotlib is slow to import
 
         write_plot(result, path)

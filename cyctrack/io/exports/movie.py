@@ -11,8 +11,9 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.files import atomic_path
-from cyctrack.io.source import Pixels, Size, Video
+from cyctrack.io.video.source import Video
 
 TIME_BASE = Fraction(1, 90_000)
 UNTIMED_RATE = 25

@@ -11,18 +11,10 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
-from cyctrack.io.contrast import Window, contrast_window, to_rgb
-from cyctrack.io.source import (
-    ArrayFrame,
-    DamagedVideoError,
-    Frame,
-    Frames,
-    Pixels,
-    Size,
-    Video,
-    check_size,
-)
+from cyctrack.io.video.contrast import Window, contrast_window, to_rgb
+from cyctrack.io.video.source import ArrayFrame, DamagedVideoError, Frame, Frames, Video, check_size
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", *TIFF_SUFFIXES}

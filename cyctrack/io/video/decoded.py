@@ -10,8 +10,9 @@ from av.sidedata.sidedata import Type as SideData
 from av.video.reformatter import ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from cyctrack.io.contrast import Window, to_rgb
-from cyctrack.io.source import Frame, Pixels, Size
+from cyctrack.data.coordinates import Pixels, Size
+from cyctrack.io.video.contrast import Window, to_rgb
+from cyctrack.io.video.source import Frame
 
 
 def _perceptual_quantiser_table() -> Pixels:

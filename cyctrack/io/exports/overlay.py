@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cyctrack.background import in_background
+from cyctrack.data.coordinates import Pixels
+from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
-from cyctrack.io.drawing import Painter
-from cyctrack.io.movie import movie_writer
-from cyctrack.io.source import Frame, Pixels, Video
-from cyctrack.io.tracks import TrackResult
+from cyctrack.io.drawing.painter import Painter
+from cyctrack.io.exports.movie import movie_writer
+from cyctrack.io.video.source import Frame, Video
+from cyctrack.parallel import in_background
 
 TRAIL_FRAMES = 12
 

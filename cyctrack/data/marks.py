@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cyctrack.data.coordinates import Box, Size
 from cyctrack.errors import InputError
-from cyctrack.io.source import Box, DamagedVideoError, Size, Video, check_crop
 
 MAX_POINTS = 100_000
 MAX_SAMPLES = 200_000_000
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
     frame: float | None = None
     name: str | None = None
     visible: bool = True
-    """False for a label that says the point is hidden, which cannot start a track."""
+    """False if it says that the point is hidden on this frame. Its position then means nothing."""
 
 
 def check_point_count(points: int) -> None:
@@ -40,7 +40,7 @@ def check_point_count(points: int) -> None:
 
 def _checked_frame(mark: Mark, default: int) -> int:
     frame = default if mark.frame is None else mark.frame
-    if not (math.isfinite(mark.x) and math.isfinite(mark.y)):
+    if mark.visible and not (math.isfinite(mark.x) and math.isfinite(mark.y)):
         raise InputError(f"{mark.where}: x and y must be finite numbers")
     if not 0 <= frame < MAX_FRAME or frame != int(frame):
         raise InputError(f"{mark.where}: frame {frame:g} is not a frame number (0, 1, 2, ...)")
@@ -61,11 +61,17 @@ class Queries:
     xy: NDArray[np.float32]
     """(Q, 2) source pixels."""
     where: list[str]
+    hidden: NDArray[np.int64]
+    """(H, 2): point and frame, in order, of the marks that say that a point is hidden."""
 
     @classmethod
     def from_marks(cls, marks: Iterable[Mark], default_frame: int = 0) -> Self:
-        """Group marks by name. Unnamed ones are points of their own, numbered from 0."""
-        marks = [mark for mark in marks if mark.visible]
+        """Group marks by name. Unnamed ones are points of their own, numbered from 0.
+
+        A point that is never marked where it can be seen is left out.
+        """
+        given = list(marks)
+        marks = [mark for mark in given if mark.visible]
         if not marks:
             raise InputError("there are no points to track")
         taken = {mark.name for mark in marks}
@@ -82,11 +88,21 @@ class Queries:
                     f"{other.where}); rows with one id are one point, so give each point its own"
                 )
         check_point_count(len(points))
+        hidden = set()
+        for mark in given:
+            if not mark.visible and mark.name and mark.name in taken:
+                hidden.add(key := (points[mark.name], _checked_frame(mark, default_frame)))
+                if key in found:
+                    raise InputError(
+                        f"{mark.where}: '{mark.name}' is both hidden and marked on frame {key[1]} "
+                        f"(see {found[key].where})"
+                    )
         keys = sorted(found)
         indices = np.array(keys, np.int64)
         with np.errstate(over="ignore"):
             xy = np.array([(found[key].x, found[key].y) for key in keys], np.float32)
-        return cls(list(points), *indices.T, xy, [found[key].where for key in keys])  # type: ignore[call-arg]
+        where, covered = [found[key].where for key in keys], np.array(sorted(hidden), np.int64)
+        return cls(list(points), indices[:, 0], indices[:, 1], xy, where, covered.reshape(-1, 2))
 
     @property
     def is_first(self) -> NDArray[np.bool_]:
@@ -161,22 +177,3 @@ def check_samples(points: int, frames: int) -> None:
             f"{points:,} points over {frames:,} frames are past the limit of {MAX_SAMPLES:,} "
             "points x frames; use fewer points, or --start and --end"
         )
-
-
-def check_request(
-    video: Video, queries: Queries, start: int, end: int | None, crop: Box | None
-) -> None:
-    """Refuse what can be known to fail before any frame is tracked."""
-    queries.check_inside(video.size, check_crop(crop, video.size))
-    video.check_range(start, end)
-    for row in (int(queries.frame.argmin()), last := int(queries.frame.argmax())):
-        video.check_range(start, end, int(queries.frame[row]), f"{queries.where[row]}: ")
-    check_samples(len(queries.ids), video.expected_frames(start, end) or 0)
-    # A header that doubts the last mark is checked by decoding, which is far quicker than tracking.
-    if queries.frame[last] >= (video.length or video.expected_length or 1):
-        try:
-            video.frame(int(queries.frame[last]))
-        except DamagedVideoError:
-            pass  # tracking keeps what comes before the damage
-        except InputError as error:
-            raise InputError(f"{queries.where[last]}: {error}") from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cyctrack.io.source import Pixels
+from cyctrack.data.coordinates import Pixels
 
 Window = tuple[float, float]
 """The values that become black and white. One window serves a whole video, so nothing flickers."""

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
-from cyctrack.io.movie import outward_movie_writer
-from cyctrack.io.source import Pixels, Video
+from cyctrack.io.exports.movie import outward_movie_writer
+from cyctrack.io.video.source import Video
 
 FORMAT_VERSION = 1
 FLO_MAGIC = b"PIEH"

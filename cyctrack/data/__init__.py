@@ -1,0 +1,1 @@
+"""Marks, tracks and coordinates: plain values."""

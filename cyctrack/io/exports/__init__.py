@@ -1,0 +1,1 @@
+"""Writing tracks, flow, masks and movies."""

@@ -1,0 +1,1 @@
+"""Reading marks from our own and other tools' point files."""

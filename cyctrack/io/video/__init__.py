@@ -1,0 +1,1 @@
+"""Reading every kind of video, a numbered frame at a time."""
