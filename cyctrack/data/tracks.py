@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path
 
+VISIBLE_ABOVE = 0.5
+SURE_ABOVE = 0.9
+"""The confidence above which a point is reported visible, and the user need not look."""
 FORMAT_VERSION = 2
 """Version 1 has no `hidden_marks`."""
 

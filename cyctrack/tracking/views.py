@@ -17,7 +17,8 @@ from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.parallel import Workers
-from cyctrack.tracking.follower import Follower
+from cyctrack.tracking.backdrop import Backdrop, Foreground
+from cyctrack.tracking.camera import Glance
 from cyctrack.tracking.presets import Preset
 
 BATCH_PIXELS = 300_000
@@ -33,9 +34,14 @@ def as_tensor(pixels: Pixels, device: torch.device) -> Tensor:
     return images.movedim(-1, 1).contiguous().float().div_(255)
 
 
-def encode(network: Network, *frames: Pixels) -> Encoded:
+def encode_images(network: Network, images: Tensor) -> Encoded:
+    """Encode (B, 3, H, W) images in 0..1."""
     with mixed_precision(network.device):
-        return network.encode(as_tensor(np.stack(frames), network.device))
+        return network.encode(images.to(network.device))
+
+
+def encode(network: Network, *frames: Pixels) -> Encoded:
+    return encode_images(network, as_tensor(np.stack(frames), network.device))
 
 
 def _batches(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
@@ -53,11 +59,18 @@ def _batches(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
     yield from filter(None, [batch])
 
 
-class Observation(NamedTuple):
+class View(NamedTuple):
+    """All that the stages know of one frame."""
+
     frame: Frame
+    picture: Pixels
+    """(H, W, 3): the working frame."""
     encoded: Encoded
-    luma: Pixels | None
+    glance: Glance
+    luma: Pixels | None = None
     """The full-resolution frame, if the network saw a reduced one."""
+    foreground: Foreground | None = None
+    """What stands out from the backdrop, if the camera is still."""
 
 
 class Framing:
@@ -65,13 +78,12 @@ class Framing:
 
     def __init__(
         self,
-        device: torch.device,
         preset: Preset,
         size: Size,
         resolution: int | None = None,
         crop: Box | None = None,
     ) -> None:
-        self.device, self.size, self.box = device, size, check_crop(crop, size)
+        self.size, self.box = size, check_crop(crop, size)
         self.working_size = preset.working_size(self.box[2:], resolution)
         self.corner = torch.tensor(self.box[:2])
         self.scale = torch.tensor(self.box[2:]) / torch.tensor(self.working_size)
@@ -82,14 +94,14 @@ class Framing:
         return frame.rgb(size) if whole else frame.region(self.box, size)
 
     def to_working(self, xy: Tensor) -> Tensor:
-        return ((xy - self.corner) / self.scale).to(self.device)
+        return (xy - self.corner) / self.scale
 
     def to_source(self, xy: Tensor) -> Tensor:
-        return xy.cpu() * self.scale + self.corner
+        return xy * self.scale + self.corner
 
 
-class Observer(Framing):
-    """Shows the working frames to the network."""
+class Viewer(Framing):
+    """Shows a source's frames to the network, at a preset's working size."""
 
     def __init__(
         self,
@@ -99,29 +111,30 @@ class Observer(Framing):
         resolution: int | None = None,
         crop: Box | None = None,
     ) -> None:
-        super().__init__(network.device, preset, size, resolution, crop)
-        self.network = for_inference(network)
-        self.follower = Follower(self.network, preset)
+        super().__init__(preset, size, resolution, crop)
+        self.network, self.preset = for_inference(network), preset
         self.reduces = bool(self.scale.min() > preset.subpixel_above)
+        count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
+        self.batch = min(max(count, 1), MAX_BATCH)
 
     @torch.inference_mode()
-    def look(
-        self, frames: Sequence[Frame], with_luma: bool = True, batch: int = 1
-    ) -> list[Observation]:
+    def look(self, frames: Sequence[Frame], batch: int = 1) -> list[View]:
         """A short `batch` is filled up: rounding depends on its size, and resuming must not."""
-        pixels = [self.working_pixels(frame) for frame in frames]
-        encoded = encode(self.network, *pixels, *pixels[-1:] * (batch - len(pixels)))
-        with_luma = with_luma and self.reduces
+        pictures = [self.working_pixels(frame) for frame in frames]
+        encoded = encode(self.network, *pictures, *pictures[-1:] * (batch - len(pictures)))
         return [
-            Observation(frame, encoded[index : index + 1], frame.luma() if with_luma else None)
-            for index, frame in enumerate(frames)
+            View(frame, picture, encoded[index : index + 1], Glance.of(picture))
+            for index, (frame, picture) in enumerate(zip(frames, pictures, strict=True))
         ]
 
-    def watch(
-        self, frames: Iterable[Frame], workers: Workers, with_luma: bool = True
-    ) -> Iterator[Observation]:
-        """Observe `frames` in order, a batch to each worker."""
-        count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
-        batch = min(max(count, 1), MAX_BATCH)
-        look = partial(self.look, with_luma=with_luma, batch=batch)
-        return chain.from_iterable(workers.map(look, _batches(frames, batch)))
+    def watch(self, frames: Iterable[Frame], workers: Workers) -> Iterator[View]:
+        """Look at `frames` in order, a batch to each worker."""
+        look = partial(self.look, batch=self.batch)
+        return chain.from_iterable(workers.map(look, _batches(frames, self.batch)))
+
+    def for_points(self, view: View, backdrop: Backdrop | None = None) -> View:
+        """Add what only the point stages need."""
+        return view._replace(
+            luma=view.frame.luma() if self.reduces else None,
+            foreground=None if backdrop is None else Foreground.of(view.picture, backdrop),
+        )

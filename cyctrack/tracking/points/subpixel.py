@@ -16,7 +16,8 @@ from torch import Tensor
 from cyctrack.data.coordinates import Pixels
 from cyctrack.model.alignment import patch_gradients, patch_offsets
 from cyctrack.model.sampling import length, sample
-from cyctrack.tracking.rows import Rows
+from cyctrack.tracking.points.course import turned
+from cyctrack.tracking.points.rows import Rows
 
 PATCH = 19
 WINDOW = 32
@@ -24,6 +25,8 @@ WINDOW = 32
 SPREAD = 8.5
 """Pixels: the radius at which the patch's weight falls away, so a 20-pixel thing can fill it."""
 ITERATIONS = 3
+MIN_SPREAD = 0.35
+"""Working pixels by which this step may always doubt the estimate that it is given."""
 DAMPING = torch.tensor([1e-6] * 2 + [3e-5] * 4)
 """On the shift and on the four terms of deformation, in (grey level per pixel)²."""
 FITS_BELOW = 0.3
@@ -40,7 +43,7 @@ _BASIS = torch.cat([torch.ones(PATCH**2, 1), _OFFSETS], dim=1)
 
 
 @dataclass
-class Anchors(Rows):
+class Patches(Rows):
     """The full-resolution patches of N points."""
 
     patch: Tensor
@@ -56,7 +59,7 @@ class Anchors(Rows):
 
 
 def read_windows(pixels: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor, Tensor]:
-    """(N, C, side, side) values in 0..1 of a grey or colour frame, and their (N, 2) corners.
+    """(N, C, side, side) uint8 values of a grey or colour frame, and their (N, 2) corners.
 
     Each is centred on one of the (N, 2) positions, or as near to it as the frame's edges allow.
     """
@@ -67,17 +70,17 @@ def read_windows(pixels: Pixels, xy: Tensor, side: int = WINDOW) -> tuple[Tensor
     last = np.array(pixels.shape[1::-1]) - side
     corners = (xy.numpy().round() - side // 2).clip(0, last).astype(np.int64)
     windows = sliding_window_view(pixels, (side, side), (0, 1))[corners[:, 1], corners[:, 0]]
-    return torch.from_numpy(np.ascontiguousarray(windows)) / 255, torch.from_numpy(corners)
+    return torch.from_numpy(np.ascontiguousarray(windows)), torch.from_numpy(corners)
 
 
 def _mean(values: Tensor) -> Tensor:
     return (values * _WEIGHTS).sum(-1, keepdim=True)
 
 
-def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
+def take_patches(luma: Pixels, xy: Tensor) -> Patches:
     """The patches at (N, 2) positions, in source pixels, of an (H, W) frame."""
     windows, corners = read_windows(luma, xy)
-    bordered = sample(windows, (xy - corners)[:, None, None] + _BORDERED)[:, 0]
+    bordered = sample(windows / 255, (xy - corners)[:, None, None] + _BORDERED)[:, 0]
     patch, gradients = bordered[:, 1:-1, 1:-1].flatten(1), patch_gradients(bordered)
     basis = (_BASIS / torch.tensor([1, SPREAD, SPREAD])).T
     jacobian = (basis[:, None] * gradients[:, None]).flatten(1, 2)
@@ -86,7 +89,7 @@ def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
     solver = inverse @ (jacobian * _WEIGHTS)
     solver[:, 2:] /= SPREAD
     identity = torch.eye(2).repeat(len(xy), 1, 1)
-    return Anchors(
+    return Patches(
         patch - _mean(patch),
         solver,
         inverse[:, :2, :2].clone(),
@@ -96,7 +99,7 @@ def take_anchors(luma: Pixels, xy: Tensor) -> Anchors:
 
 
 class Fit(NamedTuple):
-    """N anchors aligned to a frame."""
+    """N patches aligned to a frame."""
 
     xy: Tensor
     """(N, 2) source pixels."""
@@ -108,29 +111,30 @@ class Fit(NamedTuple):
     """(N,): that, as a share of the patch's variance."""
 
 
-def align(anchors: Anchors, luma: Pixels, start: Tensor) -> Fit:
-    """Align the anchors from (N, 2) positions of an (H, W) frame."""
+def align(patches: Patches, luma: Pixels, start: Tensor, spin: Tensor) -> Fit:
+    """Align the patches from (N, 2) positions of an (H, W) frame, turned by (N,) radians more."""
     windows, corners = read_windows(luma, start)
+    windows = windows / 255
     # Rows: the centre, then where a step in x and a step in y lead.
-    pose = torch.cat([(start - corners)[:, None], anchors.shape], dim=1)
-    energy = _mean(anchors.patch.square()) + 1e-6
+    pose = torch.cat([(start - corners)[:, None], turned(patches.shape, spin[:, None])], dim=1)
+    energy = _mean(patches.patch.square()) + 1e-6
     for _ in range(ITERATIONS):
         observed = sample(windows, _BASIS @ pose)[:, 0]
         observed = observed - _mean(observed)
         gain = (energy / (_mean(observed.square()) + 1e-6)).sqrt()
-        residual = anchors.patch - observed * gain
-        step = (residual[:, None] @ anchors.solver.mT).view(-1, 3, 2).clamp(-1.5, 1.5)
+        residual = patches.patch - observed * gain
+        step = (residual[:, None] @ patches.solver.mT).view(-1, 3, 2).clamp(-1.5, 1.5)
         pose = pose + step @ pose[:, 1:]
     noise = _mean(residual.square())[:, 0]
     return Fit(pose[:, 0] + corners, pose[:, 1:], noise, noise / energy[:, 0])
 
 
 def refine(
-    anchors: Anchors, fit: Fit, luma: Pixels, xy: Tensor, spread: Tensor, visible: Tensor
+    patches: Patches, fit: Fit, luma: Pixels, xy: Tensor, spread: Tensor, visible: Tensor
 ) -> Tensor:
     """Improve (N, 2) estimates whose errors are about (N,) `spread`, all in source pixels.
 
-    Updates the anchors of the `visible` points in place.
+    Updates the patches of the `visible` points in place.
     """
     shift, shape, misfit = fit.xy - xy, fit.shape, fit.misfit
     deformation = (shape - torch.eye(2)).abs().amax((1, 2))
@@ -139,16 +143,16 @@ def refine(
 
     # A Kalman update: along an edge, or on a plain patch, the network's estimate stands.
     prior = spread.square().view(-1, 1, 1) * torch.eye(2)
-    measured = anchors.covariance * (fit.noise.view(-1, 1, 1) + 1e-5) / INDEPENDENT_PIXELS
+    measured = patches.covariance * (fit.noise.view(-1, 1, 1) + 1e-5) / INDEPENDENT_PIXELS
     correction = (prior @ torch.linalg.solve(prior + measured, shift[..., None]))[..., 0]
-    anchors.correction[:] = correction.where(fits[:, None], anchors.correction * 0.5)
-    anchors.shape[:] = shape.where(fits[:, None, None], anchors.shape)
-    refined = xy + anchors.correction
+    patches.correction[:] = correction.where(fits[:, None], patches.correction * 0.5)
+    patches.shape[:] = shape.where(fits[:, None, None], patches.shape)
+    refined = xy + patches.correction
     stale = (
         visible & (~fits | (misfit > RENEW_ABOVE) | (deformation > MAX_DEFORMATION))
     ).nonzero()[:, 0]
     if len(stale):
-        fresh = take_anchors(luma, refined[stale])
-        fresh.correction = anchors.correction[stale]
-        anchors[stale] = fresh
+        fresh = take_patches(luma, refined[stale])
+        fresh.correction = patches.correction[stale]
+        patches[stale] = fresh
     return refined

@@ -1,0 +1,109 @@
+"""How the whole picture moves from one frame to the next, and whether the shot was cut."""
+
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cyctrack.data.coordinates import Pixels
+
+SIDE = 160
+"""Frames are compared at the area of a square of this side. Pixels here are of that size."""
+GRID = 9
+"""Patches across and down. A grid weighs the picture by area, and corners by its clutter."""
+FLOW = {"winSize": (11, 11), "maxLevel": 2, "criteria": (3, 8, 0.03), "minEigThreshold": 2e-4}
+FITS_WITHIN = 0.6
+MIN_SUPPORT = 14
+"""Patches that must move as one to be the camera, and not an animal on a plain floor."""
+CUT_SUPPORT = 10
+CUT_CHANGE = 10.0
+"""A cut leaves fewer patches than that matched, and changes the picture by more grey levels."""
+GIST = 12
+"""Side of the thumbnail by which a shot is recognised when it comes back."""
+
+
+class Glance(NamedTuple):
+    """As much of a frame as the camera's motion needs."""
+
+    grey: Pixels
+    scale: NDArray[np.float64]
+    """(2,) working pixels per pixel of `grey`."""
+    gist: Tensor
+    """(GIST²,), of unit length and zero mean."""
+
+    @classmethod
+    def of(cls, picture: Pixels) -> Self:
+        extent = np.array(picture.shape[1::-1])
+        size = (extent * SIDE / np.sqrt(extent.prod())).round().clip(16, 4 * SIDE).astype(int)
+        grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+        grey = cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
+        gist = cv2.resize(grey, (GIST, GIST), interpolation=cv2.INTER_AREA).ravel()
+        centred = (gist - gist.mean()).astype(np.float32)
+        unit = torch.from_numpy(centred / (np.linalg.norm(centred) + 1))
+        return cls(np.asarray(grey, np.uint8), extent / size, unit)
+
+
+class Camera(NamedTuple):
+    """One step of the whole picture, in working pixels."""
+
+    matrix: Tensor
+    """(3, 3), on columns of x, y, 1."""
+    cut: bool = False
+    gists: tuple[Tensor, Tensor] | None = None
+    """Of the frames before and after the step."""
+
+    def shift(self, xy: Tensor) -> Tensor:
+        """(N, 2): how far the ground at (N, 2) positions moves."""
+        return torch.addmm(self.matrix[:2, 2] - xy, xy, self.matrix[:2, :2].T)
+
+    def reversed(self) -> Self:
+        return type(self)(self.matrix.inverse(), self.cut, self.gists and self.gists[::-1])
+
+
+STILL = Camera(torch.eye(3))
+
+
+def _match(
+    before: Pixels, after: Pixels, guess: NDArray[np.float32]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The (M, 2) starts and ends of the patches whose way there and back agrees."""
+    steps = (np.arange(GRID, dtype=np.float32) + 0.5) / GRID
+    grid = np.stack(np.meshgrid(*(steps * side for side in before.shape[::-1])), -1).reshape(-1, 2)
+    flow = {**FLOW, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    there, found, _ = cv2.calcOpticalFlowPyrLK(before, after, grid, grid + guess, **flow)  # type: ignore[call-overload]
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, there - guess, **flow)  # type: ignore[call-overload]
+    good = (found & returned)[:, 0].astype(bool) & (np.hypot(*(back - grid).T) < FITS_WITHIN)
+    return grid[good], there[good]
+
+
+def _fit(
+    starts: NDArray[np.float32], ends: NDArray[np.float32]
+) -> tuple[NDArray[np.float64], int]:
+    """The (3, 3) shift, turn and zoom that most of the patches share, and how many do."""
+    matrix = np.eye(3)
+    if len(starts) < 3:
+        return matrix, 0
+    fitted, inliers = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=FITS_WITHIN)
+    if fitted is None:
+        return matrix, 0
+    matrix[:2] = fitted
+    return matrix, int(inliers.sum())
+
+
+def camera_between(before: Glance, after: Glance) -> Camera:
+    """The picture's step. Where it cannot be told, the camera is taken to be still."""
+    starts, ends = _match(before.grey, after.grey, np.zeros(2, np.float32))
+    (matrix, support), matched = _fit(starts, ends), len(starts)
+    if support < MIN_SUPPORT:  # perhaps a jolt, beyond the patches' reach
+        jolt, _ = cv2.phaseCorrelate(*(np.float32(each.grey) for each in (before, after)))  # type: ignore[call-overload]
+        matrix, support = _fit(*_match(before.grey, after.grey, np.array(jolt, np.float32)))
+    gists = before.gist, after.gist
+    if support < MIN_SUPPORT:
+        change = cv2.norm(before.grey, after.grey, cv2.NORM_L1) / before.grey.size
+        return Camera(STILL.matrix, matched < 2 * CUT_SUPPORT and change > CUT_CHANGE, gists)
+    working = np.diag([*before.scale, 1])
+    working[:2, 2] = before.scale / 2
+    return Camera(torch.tensor(working @ matrix @ np.linalg.inv(working)).float(), False, gists)
