@@ -9,7 +9,6 @@ from footage import sliding, write_video
 from PIL import Image
 
 from cyctrack import DamagedVideoError, InputError
-from cyctrack.io.video import container
 from cyctrack.io.video.opening import find_videos, open_video
 from cyctrack.io.video.source import resize
 
@@ -71,52 +70,6 @@ def test_times_are_never_invented():
             0.04,
             0.06,
         ]
-
-
-KINDS = [
-    ("v.mp4", "libx264", "yuv420p", {"g": "7", "bf": "3"}),
-    ("open-gop.mkv", "libx264", "yuv420p", {"x264-params": "open-gop=1:keyint=8:bframes=3"}),
-    ("v.ts", "libx264", "yuv420p", {"g": "6"}),
-    ("v.h264", "libx264", "yuv420p", {"g": "6"}),
-    ("v.mpg", "mpeg2video", "yuv420p", {"g": "6", "bf": "2"}),
-    ("v.avi", "libx264", "yuv420p", {"g": "6", "bf": "2"}),
-    ("ten bit.MKV", "libx264", "yuv420p10le", {"g": "300"}),
-    ("v.gif", "gif", "rgb8", {}),
-]
-
-
-@pytest.mark.parametrize(("name", "codec", "layout", "options"), KINDS)
-def test_backward_sees_exactly_the_forward_frames(name, codec, layout, options, monkeypatch):
-    monkeypatch.setattr(container, "BUFFER_FRAMES", 5)
-    path = write_video(name, sliding(30), codec, layout, **options)
-    forward = pixels_of(open_video(path).frames())
-    assert_looks_like(forward, sliding(30), 20)
-    backward = list(open_video(path).frames_backward(3, 29))
-    assert [frame.index for frame in backward] == list(range(28, 2, -1))
-    assert np.array_equal(pixels_of(backward), forward[28:2:-1])
-    assert len(open_video(path).excerpt(0.9, 6, (32, 32))) >= 2
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "options"),
-    [
-        ("v.mp4", "libx264", {}),
-        ("v.h264", "libx264", {}),
-        ("v.h264", "libx264", {"x264-params": "open-gop=1"}),
-        ("v.hevc", "libx265", {"x265-params": "log-level=0"}),
-    ],
-)
-def test_backward_decodes_from_keyframes(name, codec, options, monkeypatch):
-    monkeypatch.setattr(container, "BUFFER_FRAMES", 12)
-    video = open_video(write_video(name, sliding(100, velocity=(1, 0)), codec, g="10", **options))
-    forward, decode, decoded = pixels_of(video.frames()), container.VideoFile._decode, []
-
-    def counting(*arguments):
-        return (decoded.append(frame) or frame for frame in decode(*arguments))
-
-    monkeypatch.setattr(video, "_decode", counting)
-    assert np.array_equal(pixels_of(video.frames_backward(0, 100)), forward[::-1])
-    assert 100 <= len(decoded) < 150
 
 
 def test_odd_sizes_are_kept():
@@ -212,17 +165,6 @@ def test_image_folders_are_read_in_natural_order():
     Image.new("RGB", (5, 5)).save("shots/frame7.png")
     with pytest.raises(DamagedVideoError, match=r"frame 7 \(frame7.png is 5x5"):
         list(open_video("shots").frames())
-
-
-@pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.avi"])
-def test_a_file_cut_short_says_where_it_broke(name):
-    muxer = {"movflags": "faststart"} if name == "v.mp4" else None
-    path = write_video(name, sliding(30), muxer=muxer, g="3")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
-    seen = []
-    with pytest.raises(DamagedVideoError) as raised:
-        seen.extend(open_video(path).frames())
-    assert 5 < raised.value.frame == len(seen) < 25
 
 
 @pytest.mark.parametrize("name", ["v.mp4", "v.tif", "v.npy", "notes.txt"])

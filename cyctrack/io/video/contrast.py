@@ -14,6 +14,15 @@ Window = tuple[float, float]
 PERCENTILES = (0.05, 99.99)
 """Ignores a few dead or hot pixels, but not a few bright beads on a dark field."""
 SAMPLES_PER_FRAME = 2**20
+CONTRAST_SAMPLES = 9
+"""Frames, spread over the video, from which its contrast window is measured."""
+
+
+def spread(length: int) -> list[int]:
+    """The numbers of the sample frames."""
+    return np.unique(np.linspace(0, length - 1, CONTRAST_SAMPLES, dtype=int)).tolist() * (
+        length > 0
+    )
 
 
 def _colour(image: NDArray[Any]) -> NDArray[Any]:

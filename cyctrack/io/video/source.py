@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from cyctrack.data.coordinates import Box, Pixels, Size
@@ -15,6 +16,9 @@ from cyctrack.errors import InputError
 
 MAX_PIXELS = 8192 * 4320
 """Per frame: 8K, in either orientation."""
+FPS_RANGE = (1e-7, 1e12)
+"""From a frame every few months to beyond any camera. Far outside it, times overflow."""
+ENDS_EARLY = "the file ends early"
 
 
 class UnreadableVideoError(InputError):
@@ -24,11 +28,26 @@ class UnreadableVideoError(InputError):
 class DamagedVideoError(UnreadableVideoError):
     """Decoding broke at `frame`; the frames before it were good."""
 
-    def __init__(self, name: str, frame: int, cause: str) -> None:
-        super().__init__(f"{name}: the video is damaged at frame {frame} ({cause})")
+    def __init__(self, name: str, frame: int, cause: str, resume: int | None = None) -> None:
+        onward = "" if resume is None else f"; it can be read again from frame {resume} (--start)"
+        super().__init__(f"{name}: the video is damaged at frame {frame} ({cause}){onward}")
         self.frame = frame
+        self.resume = resume
+        """The next frame that can be read, if the file lets it be numbered."""
         self.result: TrackResult | None = None
         """The tracks up to the damage, when `cyctrack.track` raises this."""
+
+
+class SizeChangeError(DamagedVideoError):
+    """The file may be whole, but positions would mean something else from `frame` on."""
+
+    def __init__(self, name: str, frame: int, before: Size, after: Size) -> None:
+        super().__init__(name, frame, "its size changes")
+        sizes = ["x".join(map(str, size)) for size in (before, after)]
+        self.args = (
+            f"{name}: the picture changes size at frame {frame}, from {sizes[0]} to {sizes[1]}; "
+            "split the video there, or scale it to one size",
+        )
 
 
 def check_size(name: str, size: Size) -> None:
@@ -41,6 +60,8 @@ def check_size(name: str, size: Size) -> None:
 def check_fps(fps: float | None) -> None:
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"fps must be a positive number, not {fps}")
+    if fps is not None and not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
+        raise InputError(f"fps must be from {FPS_RANGE[0]:g} to {FPS_RANGE[1]:g}, not {fps}")
 
 
 def resize(pixels: Pixels, size: Size | None) -> Pixels:
@@ -92,7 +113,10 @@ Frames = Generator[Frame, None, None]
 
 
 class Video(ABC):
-    """Frames in presentation order, numbered from 0, with rotation and mirroring applied."""
+    """Frames in presentation order, numbered from 0, with rotation and mirroring applied.
+
+    Several threads may use one video at once, each with iterators of its own.
+    """
 
     name: str
     size: Size
@@ -105,6 +129,28 @@ class Video(ABC):
     """Whether the source has timestamps."""
     fps: float | None = None
     """If set, times come from this rate instead of from the source."""
+    first_number: int | None = None
+    """The number in the name of an image sequence's first file, such as 1001."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest of the content, which a rename or a copy leaves as it is. `fps` is not in it."""
+
+    @abstractmethod
+    def count(self) -> int:
+        """The number of frames, or of those before damage.
+
+        Damage inside a picture counts once that picture has been decoded.
+        """
+
+    @abstractmethod
+    def _own_times(self, start: int, stop: int | None) -> NDArray[np.float64]: ...
+
+    def times(self, start: int = 0, stop: int | None = None) -> NDArray[np.float64]:
+        """`Frame.time` of each frame from `start` up to `stop`, as far as frames have numbers."""
+        times = self._own_times(start, stop)
+        return (start + np.arange(len(times))) / self.fps if self.fps else times
 
     def _time(self, index: int, stamp: float = math.nan) -> float:
         return index / self.fps if self.fps else stamp
@@ -148,6 +194,7 @@ class Video(ABC):
         )
 
     def frame(self, index: int) -> Frame:
+        self.check_range(index, None)
         for frame in self.frames(index, index + 1):
             return frame
         raise self.past_the_end(index)

@@ -2,7 +2,9 @@
 
 import math
 import re
+import threading
 from abc import abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,12 @@ from numpy.typing import NDArray
 
 from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
-from cyctrack.io.video.contrast import Window, contrast_window, to_rgb
+from cyctrack.io.video.contrast import Window, contrast_window, spread, to_rgb
+from cyctrack.io.video.identity import array_digest, files_digest
 from cyctrack.io.video.source import ArrayFrame, DamagedVideoError, Frame, Frames, Video, check_size
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", *TIFF_SUFFIXES}
-CONTRAST_SAMPLES = 9
-"""Frames, spread over the stack, from which its contrast window is measured."""
 UNREADABLE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, IndexError)
 """What Pillow, tifffile and imagecodecs raise on a broken picture."""
 
@@ -69,7 +70,7 @@ class Stack(Video):
 
     def _samples(self) -> list[NDArray[Any]]:
         samples = []
-        for index in np.unique(np.linspace(0, self.length - 1, CONTRAST_SAMPLES, dtype=int)):
+        for index in spread(self.length):
             try:
                 samples.append(self._checked(int(index)))
             except DamagedVideoError:  # reported when tracking gets there
@@ -93,6 +94,12 @@ class Stack(Video):
     def frames_backward(self, start: int, stop: int) -> Frames:
         yield from map(self._frame, reversed(range(self.length)[start:stop]))
 
+    def count(self) -> int:
+        return self.length
+
+    def _own_times(self, start: int, stop: int | None) -> NDArray[np.float64]:
+        return np.asarray(np.arange(self.length)[start:stop] * self.interval, np.float64)
+
     def excerpt(self, position: float, count: int, size: Size) -> list[Pixels]:
         start = int(position * max(self.length - count + 1, 0))
         return [frame.rgb(size) for frame in self.frames(start, start + count)]
@@ -109,6 +116,10 @@ class ArrayVideo(Stack):
         self.array = array
         super().__init__(name, len(array))
 
+    @cached_property
+    def identity(self) -> str:
+        return array_digest(self.array)
+
     def _read(self, index: int) -> NDArray[Any]:
         return np.asarray(self.array[index])
 
@@ -119,6 +130,10 @@ class ImageFolder(Stack):
         if not self.files:
             raise InputError(f"{name}: this folder has no images to use as frames")
         super().__init__(name, len(self.files))
+
+    @cached_property
+    def identity(self) -> str:
+        return files_digest(self.files)
 
     def _label(self, index: int) -> str:
         return self.files[index].name
@@ -144,7 +159,7 @@ class TiffStack(Stack):
     """A multi-page TIFF. The channels of a hyperstack become red, green and blue."""
 
     def __init__(self, path: Path) -> None:
-        self.file = tifffile.TiffFile(path)
+        self.path, self.file, self._lock = path, tifffile.TiffFile(path), threading.Lock()
         series = self.file.series[0]
         key = series.keyframe
         check_size(str(path), (key.imagewidth, key.imagelength))
@@ -166,6 +181,14 @@ class TiffStack(Stack):
         if metadata.get("tunit", "sec") in ("s", "sec"):
             self.interval = float(metadata.get("finterval") or math.nan)
         super().__init__(str(path), len(self.order))
+
+    @cached_property
+    def identity(self) -> str:
+        return files_digest([self.path])
+
+    def _checked(self, index: int) -> NDArray[Any]:
+        with self._lock:
+            return super()._checked(index)
 
     def __del__(self) -> None:
         if hasattr(self, "file"):
