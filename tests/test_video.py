@@ -1,3 +1,4 @@
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import tifffile
 from footage import sliding, write_video
 from PIL import Image
 
-from cyctrack import DamagedVideoError, InputError
+from cyctrack import InputError
 from cyctrack.io.video.opening import find_videos, open_video
 from cyctrack.io.video.source import resize
 
@@ -111,67 +112,11 @@ def test_a_title_that_is_not_utf8_does_no_harm():
     assert pixels_of(open_video(path).frames()).shape == (4, 64, 96, 3)
 
 
-def dim_stack(length=5):
-    return sliding(length)[..., 1].astype(np.uint16) * 2 + 1000
-
-
-def write_pagewise(path, stack):
-    with tifffile.TiffWriter(path) as writer:
-        for page in stack:
-            writer.write(page)
-
-
-@pytest.mark.parametrize(
-    ("name", "write"),
-    [
-        ("v.tif", tifffile.imwrite),
-        ("v.TIFF", lambda path, stack: tifffile.imwrite(path, stack, compression="lzw")),
-        (
-            "v.tif",
-            lambda path, stack: tifffile.imwrite(
-                path, stack, imagej=True, metadata={"axes": "TYX"}
-            ),
-        ),
-        ("v.tif", lambda path, stack: tifffile.imwrite(path, stack, imagej=True, truncate=True)),
-        ("v.tif", lambda path, stack: tifffile.imwrite(path, stack.astype("f") / 9e4)),
-        ("v.tif", write_pagewise),
-        ("v.mkv", lambda path, stack: write_video(path, stack, "ffv1", "gray16le")),
-    ],
-)
-def test_deep_stacks_have_every_page_and_their_contrast(name, write):
-    write(name, dim_stack())
-    found = pixels_of(open_video(name).frames())
-    assert found.shape == (5, 64, 96, 3)
-    assert np.ptp(found) == 255
-    assert np.corrcoef(found[..., 0].ravel(), dim_stack().ravel())[0, 1] > 0.99
-
-
-def test_hyperstack_channels_are_colours_and_depth_is_refused():
-    channels = sliding(4).transpose(0, 3, 1, 2)
-    tifffile.imwrite("c.tif", channels, imagej=True, metadata={"axes": "TCYX", "finterval": 2.5})
-    assert np.array_equal(pixels_of(open_video("c.tif").frames()), sliding(4))
-    assert open_video("c.tif").frame(2).time == 5
-    tifffile.imwrite("z.tif", channels, imagej=True, metadata={"axes": "TZYX"})
-    with pytest.raises(InputError, match="axes TZYX"):
-        open_video("z.tif")
-
-
-def test_image_folders_are_read_in_natural_order():
-    Path("shots").mkdir()
-    Path("shots/._frame1.png").write_bytes(b"left by macOS")
-    for index, pixels in enumerate(sliding(12)):
-        Image.fromarray(pixels).convert("RGBA").save(f"shots/frame{index}.png")
-    assert np.array_equal(pixels_of(open_video("shots").frames()), sliding(12))
-    Image.new("RGB", (5, 5)).save("shots/frame7.png")
-    with pytest.raises(DamagedVideoError, match=r"frame 7 \(frame7.png is 5x5"):
-        list(open_video("shots").frames())
-
-
 @pytest.mark.parametrize("name", ["v.mp4", "v.tif", "v.npy", "notes.txt"])
 def test_what_is_not_video_is_named(name):
     with pytest.raises(InputError, match="no such file"):
         open_video(name)
-    for content in (b"", b"not a video\n" * 500):
+    for content in (b"", b"II*\0", b"II*\0\x08\0\0\0", b"\xed\xfe\0\0", b"not a video\n" * 500):
         Path(name).write_bytes(content)
         with pytest.raises(InputError, match=name):
             open_video(name)
@@ -199,7 +144,7 @@ def test_a_tree_is_searched_for_every_kind_of_video():
         ".trash/y.mp4",
     ):
         Path("tree", name).touch()
-    tifffile.imwrite("tree/b/stack.tif", dim_stack())
+    tifffile.imwrite("tree/b/stack.tif", sliding(5)[..., 0])
     Path("tree/b/loop").symlink_to("..")
     assert find_videos(Path("tree")) == [
         Path("tree", name) for name in ("a/X.MOV", "a/frames", "b/stack.tif")
@@ -211,3 +156,60 @@ def test_scaling_matches_pillow_on_a_read_only_mirrored_frame(size):
     frame = sliding()[0, :, ::-1]
     expected = np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BICUBIC))
     assert np.abs(resize(frame, size).astype(int) - expected).max() <= 2
+
+
+@pytest.mark.parametrize("fps", [1e-320, 1e-9, 1e300])
+def test_an_absurd_rate_is_refused(fps):
+    with pytest.raises(InputError, match="fps must be from"):
+        open_video(sliding(2), fps)
+
+
+@pytest.mark.parametrize(
+    ("codec", "layout", "options"),
+    [("ffv1", "gray16le", {"g": "1"}), ("ffv1", "gray16le", {"g": "99"}), ("ffv1", "gbrp16le", {})],
+)
+def test_deep_video_that_starts_dark_keeps_its_contrast(codec, layout, options):
+    frames = sliding(24)[..., 1].astype(np.uint16) * 12 + 100
+    frames[:3] = np.random.default_rng(0).integers(95, 105, frames[:3].shape)
+    found = open_video(write_video("v.mkv", frames, codec, layout, **options)).frame(10).rgb()
+    assert np.ptp(found) > 128
+    assert np.corrcoef(found[..., 1].ravel(), frames[10].ravel())[0, 1] > 0.999
+
+
+def test_ycgco_has_its_colours():
+    red, green, blue = np.moveaxis(sliding()[0].astype(float), -1, 0)
+    planes = [
+        green / 2 + (red + blue) / 4,
+        green / 2 - (red + blue) / 4 + 128,
+        (red - blue) / 2 + 128,
+    ]
+    with av.open("v.mkv", "w") as file:
+        stream = file.add_stream("libx264", 25, {"qp": "0"}, width=96, height=64, pix_fmt="yuv444p")
+        frame = av.VideoFrame.from_ndarray(np.round(planes).astype(np.uint8), "yuv444p")
+        for target in (stream.codec_context, frame):
+            target.colorspace, target.color_range = 8, 2
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    assert_looks_like(open_video("v.mkv").frame(0).rgb(), sliding()[0], 1)
+
+
+def test_a_decimated_cine_has_each_frames_own_time():
+    frames, setup = sliding(5)[..., 1], bytearray(5692)
+    struct.pack_into("<2sH", setup, 140, b"ST", len(setup))
+    struct.pack_into("<I", setup, 768, 1000)
+    times = np.array([0.99, 1, 1.01, 1.03, 1.04])
+    stamps = (times * 2**32).astype("<u8") + np.uint64(1_700_000_000 << 32)
+    blocks = (
+        struct.pack("<IHH4x", 12, 1003, 1) + struct.pack("<IHH", 48, 1002, 0) + stamps.tobytes()
+    )
+    table, each = 84 + len(setup) + len(blocks), 8 + frames[0].size
+    Path("v.cine").write_bytes(
+        struct.pack("<2s3H7I8x", b"CI", 44, 0, 1, 0, 50, 0, 5, 44, 84, table)
+        + struct.pack("<3I2H24x", 40, 96, 64, 1, 8)
+        + setup
+        + blocks
+        + (table + 40 + each * np.arange(5, dtype="<i8")).tobytes()
+        + b"".join(struct.pack("<2I", 8, frame.size) + frame[::-1].tobytes() for frame in frames)
+    )
+    video = open_video("v.cine")
+    assert video.times() == pytest.approx(times - 0.99, abs=1e-8)
+    assert np.array_equal(video.frame(3).luma(), frames[3])

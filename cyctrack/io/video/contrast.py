@@ -31,11 +31,19 @@ def _colour(image: NDArray[Any]) -> NDArray[Any]:
     return image[..., :3] if image.shape[-1] >= 3 else image[..., :1]
 
 
+def _values(images: Iterable[NDArray[Any]]) -> NDArray[np.float32]:
+    # A stride prime to 6 favours no channel, and no column of a sensor's mosaic.
+    strided = (
+        _colour(image).ravel()[:: (image.size // SAMPLES_PER_FRAME + 4) // 6 * 6 + 1]
+        for image in images
+    )
+    values = np.concatenate([sample.astype(np.float32) for sample in strided])
+    return np.asarray(values[np.isfinite(values)])
+
+
 def contrast_window(images: Iterable[NDArray[Any]]) -> Window:
     """The range that sample images really use. Sensors seldom fill their 16 bits."""
-    samples = [_colour(image).ravel()[:: image.size // SAMPLES_PER_FRAME | 1] for image in images]
-    values = np.concatenate(samples).astype(np.float32)
-    values = values[np.isfinite(values)]
+    values = _values(images)
     if not values.size:
         return 0.0, 1.0
     low, high = np.percentile(values, PERCENTILES).tolist()
@@ -49,3 +57,27 @@ def to_rgb(image: NDArray[Any], window: Window | None) -> Pixels:
         scaled = (image.astype(np.float32) - window[0]) * (255 / (window[1] - window[0]))
         image = np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
     return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))
+
+
+WELL_EXPOSED = (0.25, 1.0)
+"""Linear light is left at its exposure if its 95th percentile lies in this range."""
+SHOULDER = 0.8
+"""Above this, light rolls off towards white, so that highlights keep their texture."""
+
+
+def exposure(images: Iterable[NDArray[Any]]) -> float:
+    """The gain that brings linear light, judged by sample images, into view."""
+    values = _values(images)
+    lit = values[values > 0]
+    bright = float(np.percentile(lit, 95)) if lit.size else 1.0
+    return float(np.clip(bright, *WELL_EXPOSED)) / bright
+
+
+def light_to_rgb(image: NDArray[Any], gain: float) -> Pixels:
+    """(H, W[, C]) linear light to (H, W, 3) uint8 sRGB."""
+    light = np.nan_to_num(_colour(image) * np.float32(gain)).clip(0)
+    room = 1 - SHOULDER
+    light = np.minimum(light, 1 - room**2 / (np.maximum(light, SHOULDER) - SHOULDER + room))
+    return to_rgb(
+        np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055), (0, 1)
+    )

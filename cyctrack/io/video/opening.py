@@ -9,22 +9,18 @@ from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
 from cyctrack.io.video.container import VideoFile
-from cyctrack.io.video.source import Video, check_fps
-from cyctrack.io.video.stacks import (
-    TIFF_SUFFIXES,
-    UNREADABLE,
-    ArrayVideo,
-    ImageFolder,
-    TiffStack,
-    is_image,
-)
+from cyctrack.io.video.images import PLATE_SUFFIXES, TIFF_SUFFIXES, UNREADABLE, is_image
+from cyctrack.io.video.norpix import NorpixSequence, is_norpix
+from cyctrack.io.video.source import UnreadableVideoError, Video, check_fps
+from cyctrack.io.video.stacks import ArrayVideo, ImageFolder
+from cyctrack.io.video.tiff import TiffStack
 
 VideoLike = str | os.PathLike[str] | NDArray[Any] | Video
 
 VIDEO_SUFFIXES = {
     ".3gp", ".asf", ".avi", ".cine", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2t",
     ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mod", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf",
-    ".npy", ".nut", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m",
+    ".npy", ".nut", ".ogv", ".qt", ".seq", ".ts", ".vob", ".webm", ".wmv", ".y4m",
 }  # fmt: skip
 """What a search of a folder takes for video. A file named directly may be called anything."""
 
@@ -44,24 +40,32 @@ def open_video(source: VideoLike, fps: float | None = None) -> Video:
 
 def _open_path(path: Path) -> Video:
     if path.is_dir():
-        return ImageFolder(str(path), [file for file in path.iterdir() if is_image(file.name)])
+        images = [file for file in path.iterdir() if is_image(file.name)]
+        # A plate may have a thumbnail beside it, or a whole set of proxies.
+        plate = [file for file in images if file.suffix.lower() in PLATE_SUFFIXES]
+        others = [file for file in images if file.suffix.lower() not in PLATE_SUFFIXES]
+        return ImageFolder(str(path), max(others, plate, key=len))
     if not path.is_file():
         raise InputError(f"{path}: no such file or folder")
     try:
         if path.suffix.lower() in TIFF_SUFFIXES:
             return TiffStack(path)
+        if path.suffix.lower() in PLATE_SUFFIXES:
+            return ImageFolder(str(path), [path])
+        if is_norpix(path):
+            return NorpixSequence(path)
         if path.suffix.lower() == ".npy":
             return ArrayVideo(np.lib.format.open_memmap(path, mode="r"), str(path))
     except InputError:
         raise
     except UNREADABLE as error:
-        raise InputError(f"{path}: cannot be read as video ({error})") from None
+        raise UnreadableVideoError(f"{path}: cannot be read as video ({error})") from None
     return VideoFile(path)
 
 
 def _is_stack(path: Path) -> bool:
     try:
-        return TiffStack(path).length > 1
+        return TiffStack(path).length != 1
     except UNREADABLE:
         return True  # so that whoever opens it names the fault
 

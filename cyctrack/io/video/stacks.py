@@ -1,63 +1,76 @@
-"""Sources whose frames can be read in any order: arrays, TIFF stacks and folders of images."""
+"""Sources whose frames can be read in any order, among them arrays and folders of images."""
 
 import math
-import re
-import threading
 from abc import abstractmethod
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import imageio.v3 as imageio
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
 from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
-from cyctrack.io.video.contrast import Window, contrast_window, spread, to_rgb
+from cyctrack.io.video.contrast import contrast_window, exposure, light_to_rgb, spread, to_rgb
 from cyctrack.io.video.identity import array_digest, files_digest
-from cyctrack.io.video.source import ArrayFrame, DamagedVideoError, Frame, Frames, Video, check_size
-
-TIFF_SUFFIXES = {".tif", ".tiff"}
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", *TIFF_SUFFIXES}
-UNREADABLE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, IndexError)
-"""What Pillow, tifffile and imagecodecs raise on a broken picture."""
-
-
-def natural_order(path: Path) -> list[Any]:
-    """A sort key that puts `frame2` before `frame10`."""
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def is_image(name: str) -> bool:
-    return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
+from cyctrack.io.video.images import TIFF_SUFFIXES, UNREADABLE, read_image, tiff_colours
+from cyctrack.io.video.names import first_number, in_natural_order
+from cyctrack.io.video.source import (
+    ENDS_EARLY,
+    ArrayFrame,
+    DamagedVideoError,
+    Frame,
+    Frames,
+    Video,
+    check_size,
+)
 
 
 class Stack(Video):
-    length: int
-    interval = math.nan
-    """Seconds between frames, if the file says."""
+    linear = False
+    """Whether its floating-point values are linear light, not measurements."""
 
-    def __init__(self, name: str, length: int) -> None:
-        self.name, self.length, self.expected_length = name, length, length
-        if not length:
-            raise InputError(f"{name}: has no frames")
+    def __init__(
+        self, name: str, stored: int, times: NDArray[np.float64] | None = None, cut: bool = False
+    ) -> None:
+        """`times` are seconds for each of the `stored` frames. A `cut` file should have had more."""
+        self.name, self._stored, self._cut = name, stored, cut
+        self.length, self.expected_length = None if cut else stored, stored
+        self._damaged: set[int] = set()
+        if not stored:
+            raise (
+                DamagedVideoError(name, 0, ENDS_EARLY)
+                if cut
+                else InputError(f"{name}: has no frames")
+            )
+        self.timed = times is not None and bool(
+            np.isfinite(times).all() and (np.diff(times) > 0).all()
+        )
+        self._times = (
+            times - times[0] if times is not None and self.timed else np.full(stored, math.nan)
+        )
         first = self._checked(0)
         self.size, self.dtype = (first.shape[1], first.shape[0]), first.dtype
         check_size(name, self.size)
-        self.timed = not math.isnan(self.interval)
-        self.window: Window | None = None
-        if first.dtype != np.uint8:
-            self.window = contrast_window(self._samples())
+        if self.linear and first.dtype.kind == "f":
+            self._show = partial(light_to_rgb, gain=exposure(self._samples()))
+        else:
+            deep = first.dtype != np.uint8
+            self._show = partial(to_rgb, window=contrast_window(self._samples()) if deep else None)
 
     @abstractmethod
     def _read(self, index: int) -> NDArray[Any]:
-        """(H, W) or (H, W, C), as stored."""
+        """(H, W) or (H, W, C), as stored. Any thread may call it."""
 
     def _label(self, index: int) -> str:
         return "it"
+
+    def _damage(self, index: int, cause: str) -> DamagedVideoError:
+        self._damaged.add(index)
+        return DamagedVideoError(self.name, index, f"{self._label(index)} {cause}")
 
     def _checked(self, index: int) -> NDArray[Any]:
         try:
@@ -65,44 +78,44 @@ class Stack(Video):
         except InputError:
             raise
         except UNREADABLE as error:
-            cause = f"{self._label(index)} cannot be read: {error}"
-            raise DamagedVideoError(self.name, index, cause) from None
+            raise self._damage(index, f"cannot be read: {error}") from None
 
-    def _samples(self) -> list[NDArray[Any]]:
-        samples = []
-        for index in spread(self.length):
-            try:
-                samples.append(self._checked(int(index)))
-            except DamagedVideoError:  # reported when tracking gets there
-                break
-        return samples
+    def _samples(self) -> Iterator[NDArray[Any]]:
+        for index in spread(self._stored):
+            with suppress(DamagedVideoError):  # reported when tracking gets there
+                yield self._checked(index)
 
     def _frame(self, index: int) -> Frame:
         image = self._checked(index)
         if image.shape[1::-1] != self.size or image.dtype != self.dtype:
-            cause = (
-                f"{self._label(index)} is {image.shape[1]}x{image.shape[0]} {image.dtype}, "
-                f"but the first is {self.size[0]}x{self.size[1]} {self.dtype}"
+            raise self._damage(
+                index,
+                f"is {image.shape[1]}x{image.shape[0]} {image.dtype}, "
+                f"but the first is {self.size[0]}x{self.size[1]} {self.dtype}",
             )
-            raise DamagedVideoError(self.name, index, cause)
-        time = self._time(index, index * self.interval)
-        return ArrayFrame(index, time, to_rgb(image, self.window))
+        return ArrayFrame(index, self._time(index, float(self._times[index])), self._show(image))
+
+    def _refuse_past_the_cut(self, stop: int | None) -> None:
+        if self._cut and (stop is None or stop > self._stored):
+            raise DamagedVideoError(self.name, self._stored, ENDS_EARLY)
 
     def frames(self, start: int = 0, stop: int | None = None) -> Frames:
-        yield from map(self._frame, range(self.length)[start:stop])
+        yield from map(self._frame, range(self._stored)[start:stop])
+        self._refuse_past_the_cut(stop)
 
     def frames_backward(self, start: int, stop: int) -> Frames:
-        yield from map(self._frame, reversed(range(self.length)[start:stop]))
+        self._refuse_past_the_cut(stop)
+        yield from map(self._frame, reversed(range(self._stored)[start:stop]))
 
     def count(self) -> int:
-        return self.length
+        return min([self._stored, *self._damaged])
 
     def _own_times(self, start: int, stop: int | None) -> NDArray[np.float64]:
-        return np.asarray(np.arange(self.length)[start:stop] * self.interval, np.float64)
+        return self._times[start:stop].copy()
 
     def excerpt(self, position: float, count: int, size: Size) -> list[Pixels]:
-        start = int(position * max(self.length - count + 1, 0))
-        return [frame.rgb(size) for frame in self.frames(start, start + count)]
+        start = int(position * max(self._stored - count + 1, 0))
+        return [frame.rgb(size) for frame in self.frames(start, min(start + count, self._stored))]
 
 
 class ArrayVideo(Stack):
@@ -126,9 +139,11 @@ class ArrayVideo(Stack):
 
 class ImageFolder(Stack):
     def __init__(self, name: str, files: list[Path]) -> None:
-        self.files = sorted(files, key=natural_order)
+        self.files = in_natural_order(files)
         if not self.files:
             raise InputError(f"{name}: this folder has no images to use as frames")
+        self.first_number = first_number(self.files)
+        self.linear = self.files[0].suffix.lower() == ".exr"
         super().__init__(name, len(self.files))
 
     @cached_property
@@ -141,64 +156,12 @@ class ImageFolder(Stack):
     def _read(self, index: int) -> NDArray[Any]:
         path = self.files[index]
         if path.suffix.lower() not in TIFF_SUFFIXES:
-            return imageio.imread(path, index=0, plugin="pillow", rotate=True)
-        with tifffile.TiffFile(path) as file:
-            if len(file.pages) > 1 and len(self.files) > 1:
+            with path.open("rb") as file:
+                return read_image(file, str(path))
+        with tifffile.TiffFile(path) as tiff:
+            page = tiff.pages.first
+            several = sum(other.shape == page.shape for other in tiff.pages[:3]) > 1
+            if several or (tiff.is_stk and tiff.series[0].size > page.size):
                 raise InputError(f"{path}: is a stack of its own; name it instead of its folder")
-            return _page_pixels(file.pages[0])
-
-
-def _page_pixels(page: Any) -> NDArray[Any]:
-    key, pixels = page.keyframe, page.asarray()
-    if key.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
-        pixels = ~pixels
-    return np.moveaxis(pixels, 0, -1) if key.axes == "SYX" else np.asarray(pixels)
-
-
-class TiffStack(Stack):
-    """A multi-page TIFF. The channels of a hyperstack become red, green and blue."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.file, self._lock = path, tifffile.TiffFile(path), threading.Lock()
-        series = self.file.series[0]
-        key = series.keyframe
-        check_size(str(path), (key.imagewidth, key.imagelength))
-        axes = dict(zip(series.axes, series.shape[: -key.ndim], strict=False))
-        if len(axes.keys() - {"C"}) > 1:
-            raise InputError(
-                f"{path}: has axes {series.axes} of {series.shape}; "
-                "save one plane, or a projection, for each time point"
-            )
-        self.pages: Any = series
-        if not axes:  # written a page at a time, which makes each page a series
-            self.pages = [page for page in self.file.pages if page.shape == key.shape]
-        elif series.is_truncated:  # ImageJ's files over 4 GB list only their first page
-            self.pages = tifffile.memmap(path, mode="r").reshape(-1, *key.shape)
-        self.order = np.arange(math.prod(axes.values()) if axes else len(self.pages))[:, None]
-        if "C" in axes and len(axes) > 1:
-            self.order = np.moveaxis(self.order.reshape(*axes.values()), list(axes).index("C"), 1)
-        metadata = self.file.imagej_metadata or {}
-        if metadata.get("tunit", "sec") in ("s", "sec"):
-            self.interval = float(metadata.get("finterval") or math.nan)
-        super().__init__(str(path), len(self.order))
-
-    @cached_property
-    def identity(self) -> str:
-        return files_digest([self.path])
-
-    def _checked(self, index: int) -> NDArray[Any]:
-        with self._lock:
-            return super()._checked(index)
-
-    def __del__(self) -> None:
-        if hasattr(self, "file"):
-            self.file.close()
-
-    def _read(self, index: int) -> NDArray[Any]:
-        pages = [self.pages[int(page)] for page in self.order[index, :3]]
-        if any(page is None for page in pages):
-            raise EOFError("the file ends early")
-        planes = [page if isinstance(page, np.ndarray) else _page_pixels(page) for page in pages]
-        if len(planes) == 1:
-            return planes[0]
-        return np.stack([*planes, planes[0]][:3], axis=-1)
+            check_size(str(path), (page.imagewidth, page.imagelength))
+            return tiff_colours(page.asarray(), page)
