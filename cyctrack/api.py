@@ -44,7 +44,7 @@ def track(
         points: A point file, or rows of `x, y` or `frame, x, y` in the video's pixels.
         weights: A weights file, or a network from `load_weights`. By default, the shipped one.
         preset: "fast", "default" or "best".
-        device: "cpu", "cuda", "cuda:N" or "mps". By default, a GPU if there is one.
+        device: "cpu", "cuda", "cuda:N" or "mps". By default, a usable CUDA card, or else the CPU.
         fps: The frame rate, for a source without timestamps or with wrong ones.
         start: The first frame to track.
         end: The last frame to track.
@@ -58,7 +58,7 @@ def track(
     """
     source, settings = open_video(video, fps), get_preset(preset)
     if isinstance(points, str | os.PathLike):
-        marks = read_marks(Path(points), source.size, frame is not None)
+        marks = read_marks(Path(points), source.size, frame is not None, video=source.name)
     else:
         marks = list(marks_from_rows(points))
     queries = Queries.from_marks(marks, start if frame is None else frame)
@@ -66,10 +66,11 @@ def track(
     observer = Observer(as_network(weights, device), settings, source.size, resolution, crop)
     job = TrackingJob(source, queries, observer, start, end)
     deque(job.steps(), maxlen=0)
+    result = job.result().made_from(video, points, weights)
     if job.damage is not None:
-        job.damage.result = job.result()
+        job.damage.result = result
         raise job.damage
-    return job.result()
+    return result
 
 
 def flow(

@@ -24,7 +24,7 @@ def _inputs():
 
 
 def new_files():
-    return sorted({path.name for path in Path().iterdir()} - {"v.mp4", "p.csv"})
+    return sorted({path.name for path in Path().iterdir()} - {"v.mp4", "p.csv", "cache"})
 
 
 def test_help_does_not_import_torch():
@@ -87,6 +87,11 @@ def test_names_stay_text_in_the_terminal(cli):
     Path("p.csv").write_text("id,x,y\n[red]:smile:\x1b[2J,80,30\n")
     write_video("v.mp4", sliding(velocity=(5, 0)))
     assert "[red]:smile:\\x1b[2J: " in cli(*TRACK, "--out", "t.npz")
+
+
+def test_a_table_that_is_read_as_fijis_is_announced(cli):
+    Path("p.csv").write_text("Mean,X,Y,Slice\n200,20,10,3\n")
+    assert "as Fiji's table" in cli("frame", "v.mp4", "--points", "p.csv")
 
 
 def test_one_bad_video_does_not_stop_the_rest(cli):

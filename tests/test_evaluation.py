@@ -18,9 +18,9 @@ from test_dense import discs
 
 from cyctrack import InputError
 from cyctrack.evaluation import baselines, benchmarks, point_scoring
-from cyctrack.evaluation.pickles import read_pickle
 from cyctrack.evaluation.point_data import kinetics_csv
 from cyctrack.io.masks import Mask, write_mask
+from cyctrack.io.pickles import read_pickle
 from cyctrack.io.video.opening import open_video
 
 FAST = ("--preset", "fast")

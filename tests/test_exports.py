@@ -16,7 +16,8 @@ from footage import write_video
 import cyctrack
 from cyctrack import InputError, TrackResult
 from cyctrack.data.review import summarise
-from cyctrack.io.drawing.painter import drawable_name, point_colour
+from cyctrack.io.drawing import plot
+from cyctrack.io.drawing.painter import Painter, drawable_name, point_colour
 from cyctrack.io.video.opening import open_video
 
 NAMES = ["=1+1", 'a"b,\n{$x', "[red]鼻"]
@@ -92,6 +93,7 @@ def test_after_effects_keys_sit_at_their_times(result):
         "Adobe After Effects 6.0 Keyframe Data",
         "End of Keyframe Data",
     )
+    assert Path("t.txt").read_bytes().count(b"\r\n") == len(lines)
     assert "\tUnits Per Second\t25" in lines
     start = lines.index("Motion Trackers\tTracker #1\tTrack Point #2\tFeature Center")
     assert lines[start + 2] == "\t2\t70.500\t40.000\t"
@@ -112,6 +114,55 @@ def test_blender_script_sets_names_and_markers(result, monkeypatch):
     ]
     assert markers[0].co == pytest.approx((20.5 / 161, 0.6))
     assert [marker.mute for marker in markers[4:8]] == [False, False, True, True]
+
+
+def test_a_plate_keeps_its_numbers(result, cli):
+    replace(result, first_number=1001, times=result.frames / 25).save("t.npz")
+    cli("export", "t.npz", "--out", "t.nk", "--out", "t.txt", "--out", "t.py")
+    assert "{curve x1003 70.5 72.5" in Path("t.nk").read_text("utf-8")
+    assert "\t1003\t70.500\t" in Path("t.txt").read_text()
+    assert "clip.frame_start = 1001\nadd('=1+1', 3," in Path("t.py").read_text()
+
+
+def test_a_track_file_of_format_1_opens_and_exports(cli):
+    path = Path(__file__).parent / "data/format1.tracks.npz"
+    old, stored = TrackResult.load(path), dict(np.load(path))
+    assert stored.pop("format_version") == 1
+    assert all(np.array_equal(getattr(old, name), array) for name, array in stored.items())
+    assert (old.hidden_marks.shape, old.first_number) == ((0, 2), None)
+    names = ["t.npz", "t.csv", "t.dlc.csv", "t.nk", "t.png"]
+    cli("export", path, *(word for name in names for word in ("--out", name)))
+    assert np.array_equal(TrackResult.load("t.npz").tracks, stored["tracks"])
+    assert Path("t.csv").read_bytes() == path.with_suffix(".csv").read_bytes()
+    assert Path("t.dlc.csv").read_text().splitlines()[1] == "individuals,m1,m1,m1,m2,m2,m2"
+
+
+def test_the_plot_shows_doubt_and_marks(result, monkeypatch):
+    figures = []
+    monkeypatch.setattr(plot, "save_figure", lambda figure, _: figures.append(figure))
+    confidence = np.array([[1, 0.95, 0.7, 0.2]] * 3, "f")
+    changes = {"confidence": confidence, "visible": confidence > 0.5}
+    cyctrack.export(replace(result, hidden_marks=np.array([[0, 5]]), **changes), "t.png")
+    across, down, strip = figures[0].axes
+    dotted, solid, _, marks = (line.get_ydata().tolist() for line in across.lines[:4])
+    assert (np.isfinite(solid).tolist(), dotted[2], marks) == ([1, 1, 0, 0], 24.5, [20.5])
+    assert np.isnan(dotted[3]) and strip.lines[1].get_xdata().tolist() == [0.32]
+    assert across.get_legend().get_texts()[0].get_text() == NAMES[0]
+    assert "marked hidden" in [text.get_text() for text in down.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("centre", [(640, 360), (40, 30), (1250, 700)])
+def test_labels_keep_off_a_small_animal_and_one_another(centre):
+    pixels = np.full((720, 1280, 3), 200, np.uint8)
+    x, y = centre
+    pixels[y - 10 : y + 10, x - 25 : x + 25] = 30
+    xy = np.array([(-22, 0), (-10, -8), (-10, 8), (0, 0), (22, 0)]) + np.array(centre)
+    painter = Painter(["head", "left wing", "right wing", "thorax", "abdomen"], (1280, 720))
+    covered = np.zeros((720, 1280), int)
+    for left, top, right, bottom in painter.placer.place(pixels, np.arange(5), xy):
+        covered[top:bottom, left:right] += 1
+    assert covered.max() == 1 and not covered[pixels[..., 0] == 30].any()
+    assert covered.sum() == painter.placer.sizes.prod(axis=1).sum()
 
 
 def test_overlay_is_upright_timed_and_hollow_when_hidden(result):

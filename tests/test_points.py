@@ -1,15 +1,18 @@
 import csv
 import json
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from cyctrack import InputError
-from cyctrack.data.marks import Queries, mark_from_option
+from cyctrack.data.marks import MAX_MARKS, Mark, Queries, mark_from_option
 from cyctrack.io.points.reading import read_marks
+from cyctrack.io.points.writing import is_rewritable, write_marks
 from cyctrack.io.text import to_cell
 
 SIZE = (1920, 1080)
@@ -54,9 +57,27 @@ def test_two_bare_columns_are_x_and_y(text):
         (
             " ,Label,Area,Mean,X,Y,Slice\n1,a.tif,0,9,10.5,20,1\n2,a.tif,0,9,30,40,6\n"
             "3,Mean,0,9,20,30,3.5\n",
-            [("1", 0, 10.5, 20), ("2", 5, 30, 40)],
+            [("1", 0, 11, 20.5), ("2", 5, 30.5, 40.5)],
         ),
-        (" \tX\tY\tSlice\tFrame\n1\t10\t20\t1\t4\n", [("1", 3, 10, 20)]),
+        (" \tX\tY\tSlice\tFrame\n1\t10\t20\t1\t4\n", [("1", 3, 10.5, 20.5)]),
+        (" ,X,Y\n1,10,20\n", [("1", 0, 10.5, 20.5)]),
+        ("X\tY\tSlice\n10.5\t20\t3.000\n", [("1", 2, 11, 20.5)]),
+        ("x;y\n412.125;1.250\n", [("0", 0, 412.125, 1.25)]),
+        ("id,x,y\na,3,4\nA,5,6\nTotal,8,10\n", [("a", 0, 3, 4), ("A", 0, 5, 6)]),
+        ("id,t,x,y\n\xe9,0,3,4\ne\u0301,1,5,6\n", [("\xe9", 0, 3, 4), ("\xe9", 1, 5, 6)]),
+        ("Label,Mean,X,Y,Ch,Frame\na.tif,9,20,10,1,3\n", [("1", 2, 20.5, 10.5)]),
+        ("Area,X,Y,Slice\n12,20.25,10,3\n0,20,10,3\n", [("1", 2, 20.25, 10), ("2", 2, 20.5, 10.5)]),
+        *(
+            (
+                "Track n°,Slice n°,X,Y,Distance\n7,1,10,20,-1\n7,5,12,20,2\n".encode(encoding),
+                [("7", 0, 10.5, 20.5), ("7", 4, 12.5, 20.5)],
+            )
+            for encoding in ("utf-8", "cp1252")
+        ),
+        ('"","id","Frame","X","Y"\n"1","nose",5,30,40\n', [("nose", 5, 30, 40)]),
+        (",Frame,X,Y,Area\n7,5,30,40,0\n", [("0", 5, 30, 40)]),
+        ('"","X","Y"\n"nose",30,40\n', [("nose", 0, 30, 40)]),
+        ("id,frame,X,Y,Area\nnose,5,30,40,0\n", [("nose", 5, 30, 40)]),
         ("index,axis-0,axis-1\n0,20,10\n", [("0", 0, 10.5, 20.5)]),
         ("index,axis-0,axis-1,axis-2,label\n0.0,4.0,20,10,tip\n", [("tip", 4, 10.5, 20.5)]),
         (
@@ -85,6 +106,71 @@ def test_two_bare_columns_are_x_and_y(text):
 )
 def test_other_tools_files_are_recognised_by_content(text, expected):
     assert read(text) == expected
+
+
+def frames_marked(text):
+    """Those on which the point is seen, and those on which it is hidden."""
+    Path("points").write_text(text)
+    queries = Queries.from_marks(read_marks(Path("points"), SIZE))
+    return queries.frame.tolist(), queries.hidden[:, 1].tolist()
+
+
+def test_cvats_occluded_and_outside_keyframes_are_hidden_marks():
+    flags = [(1, 0, 0), (1, 1, 0), (0, 1, 0), (1, 0, 1), (1, 0, 0)]
+    shape = '<points frame="{}" keyframe="{}" occluded="{}" outside="{}" points="30,40"/>'
+    shapes = "".join(shape.format(frame, *values) for frame, values in enumerate(flags))
+    assert frames_marked(f"<annotations><track>{shapes}</track></annotations>") == ([0, 4], [1, 3])
+
+
+def test_deeplabcuts_unlikely_rows_are_no_marks_at_all():
+    header = "scorer,net,net,net\nbodyparts,nose,nose,nose\ncoords,x,y,likelihood\n"
+    rows = "0,30,40,0.99\n1,-5,5,1e-3\n2,9,9,0.59\n3,,,\n4,30,40,0.6\n"
+    assert frames_marked(header + rows) == ([0, 4], [])
+
+
+def test_a_file_past_the_limit_is_refused_unparsed():
+    with pytest.raises(InputError, match="limit of 2,000,000 rows"):
+        read("x,y\n" + "a,b\n" * (MAX_MARKS + 5000))
+
+
+positions = st.floats(0, 8192, width=32) | st.floats(0, 8192)
+any_names = st.none() | st.text("'\" ,;\t\r\n=#xy-1\0é", min_size=1) | st.text(min_size=1)
+any_marks = st.builds(
+    Mark, st.just(""), positions, positions, st.integers(0, 10**6), any_names, st.booleans()
+)
+
+
+@in_one_folder
+@given(st.lists(any_marks, max_size=8))
+@example([Mark("", 1.234, 123.456, 1000, name) for name in ("\nx\ty\t", " a", "=a '", "'=a", "id")])
+def test_written_marks_read_back_exactly(marks):
+    def plain(marks):
+        return [(*np.float32(mark[1:3]), *mark[3:]) for mark in marks]
+
+    write_marks(path := Path("marks.csv"), marks)
+    assert plain(read_marks(path, SIZE, may_be_empty=True)) == plain(marks)
+    assert is_rewritable(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "rewritable"),
+    [
+        ("Name;X;Y\r\n\r\nnose;1,5;2\r\n", True),
+        ("1,2\n", True),
+        ("", True),
+        ("x,y,notes\n1,2,wet\n", False),
+        ("Day 2\nx,y\n1,2\n", False),
+        ("x,y\n# checked\n1,2\n", False),
+        ("x,y\n1,oops\n", False),
+        (" ,X,Y\n1,10,20\n", False),
+        ("axis-0,axis-1\n1,2\n", False),
+        ("scorer,me,me\nbodyparts,a,a\ncoords,x,y\n0,1,2\n", False),
+        ('{"shapes": []}', False),
+    ],
+)
+def test_only_a_table_of_nothing_but_marks_is_rewritable(text, rewritable):
+    Path("p.csv").write_text(text)
+    assert is_rewritable(Path("p.csv")) == rewritable
 
 
 def labelme(**fields):
@@ -118,6 +204,11 @@ def test_labelme_points():
         ("x (µm),y (µm)\n2,3\n", "needs columns named x and y, in pixels"),
         ("x,y,x\n2,3,4\n", "more than one column"),
         ("id,x,y\na,3,4\na,5,6\n", "row 3: 'a' is in two places on frame 0"),
+        ("x;y;speed\n1.200;5;2,5\n", "row 2: x '1.200' is ambiguous"),
+        ("x;y\n1.200;5\n", "row 2: x '1.200' is ambiguous"),
+        ("id,frame,x,y\nnose,0,3,4\nNose.,9,3,4\n", "row 3: 'Nose.' may be a slip for 'nose'"),
+        ("slice,x,y\n1,3,4\n", "may count from 0 or 1"),
+        ("Area,X,Y,Frame\n1,3,4,0\n", "row 2: has frame 0, but its columns are Fiji's"),
         ("x,y\n", "has no points"),
         ("", "has no points"),
         ("id,x,y\né,3,4\n".encode("cp1252"), "encoding"),
@@ -152,9 +243,16 @@ names = st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_si
 eighths = st.integers(16, 8000).map(lambda value: value / 8)
 
 
+def is_unmistakable(ids):
+    forms = {unicodedata.normalize("NFKC", name).casefold().strip(". ") for name in ids}
+    return len(forms) == len(ids) and all(unicodedata.is_normalized("NFC", name) for name in ids)
+
+
 @in_one_folder
 @given(
-    st.dictionaries(names, st.tuples(st.integers(0, 999), eighths, eighths), min_size=1),
+    st.dictionaries(names, st.tuples(st.integers(0, 999), eighths, eighths), min_size=1).filter(
+        is_unmistakable
+    ),
     st.sampled_from(",;\t"),
 )
 def test_any_names_and_numbers_survive_a_spreadsheet(points, delimiter):

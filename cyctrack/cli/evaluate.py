@@ -1,6 +1,9 @@
 """`cyctrack eval`."""
 
 import json
+import os
+import zipfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,9 +14,10 @@ from typer import Option
 
 from cyctrack import ranks
 from cyctrack.cli import options
-from cyctrack.cli.outputs import check_outputs, fresh_names
+from cyctrack.cli.outputs import chosen_outputs
 from cyctrack.cli.terminal import progress_bar, say, warn
-from cyctrack.files import atomic_path
+from cyctrack.errors import InputError
+from cyctrack.files import atomic_path, check_outputs
 from cyctrack.io.text import printable
 
 BENCHMARK_HELP = (
@@ -51,7 +55,8 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Score point tracks or masks on a benchmark. An interrupted run resumes when repeated."""
-    check_outputs([path for path in (json_file, submission) if path], [data, weights])
+    outputs = [path for path in (json_file, submission) if path]
+    check_outputs(outputs, [data, weights])
 
     from cyctrack.evaluation.benchmarks import locate
     from cyctrack.evaluation.evaluate import Evaluation
@@ -60,8 +65,6 @@ def evaluate(
     evaluation = Evaluation(
         benchmark, choose_device(device), tracker, weights, preset, mode, native
     )
-    if videos:
-        videos.mkdir(parents=True, exist_ok=True)
     with progress_bar(benchmark, None) as update:
 
         def downloading(done: int, total: int | None) -> None:
@@ -71,8 +74,18 @@ def evaluate(
             0
         ]
     assert folder is not None
-    submission = submission or fresh_names(benchmark, [".submission.zip"])[0]
-    with progress_bar(benchmark, None) as update:
+    check_outputs(outputs, [path for path in outputs if _is_data(path, folder)])
+    if videos:
+        # Kinetics' clips are found by name at any depth, and their comparisons have those names.
+        if benchmark == "tapvid-kinetics" and _is_inside(videos, folder):
+            raise InputError(f"{videos}: is among the input clips; choose a folder outside them")
+        videos.mkdir(parents=True, exist_ok=True)
+    with progress_bar(benchmark, None) as update, ExitStack() as stack:
+        if submission is None:
+            submission = Path(f"{benchmark}.submission.zip")
+            if evaluation.masks and ranks.rank() == 0 and os.access(".", os.W_OK):
+                names = chosen_outputs(None, benchmark, [".submission.zip"], [])
+                (submission,) = stack.enter_context(names)
         report = evaluation.run(
             folder, submission, videos, lambda name: update(note=printable(name))
         )
@@ -81,6 +94,23 @@ def evaluate(
             with atomic_path(json_file) as temporary:
                 temporary.write_text(json.dumps(report, indent=1) + "\n")
         _print(report)
+
+
+def _is_inside(path: Path, data: Path) -> bool:
+    folder = data if data.is_dir() else data.parent
+    return any(name.is_relative_to(folder.resolve()) for name in (path.resolve(), path.absolute()))
+
+
+def _is_data(path: Path, data: Path) -> bool:
+    """Whether a file is among a benchmark's, and is not an earlier report or submission."""
+    if not (path.is_file() and _is_inside(path, data)):
+        return False
+    if path.suffix == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return not all(name.startswith("Annotations/") for name in archive.namelist())
+    with suppress(ValueError, TypeError), path.open("rb") as file:
+        return not (file.peek(1)[:1] == b"{" and "videos_scored" in json.load(file))
+    return True
 
 
 def _print(report: dict[str, Any]) -> None:

@@ -1,13 +1,14 @@
 """`cyctrack export`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from cyctrack.cli import options
-from cyctrack.cli.outputs import check_outputs
 from cyctrack.cli.terminal import progress_bar, say
+from cyctrack.files import check_outputs
 
 if TYPE_CHECKING:
     from cyctrack.data.tracks import TrackResult
@@ -18,7 +19,7 @@ def export(
     tracks: Annotated[Path, Argument(help="An NPZ file from `cyctrack track`.")],
     out: Annotated[list[Path], Option(help="What to write, by extension, as for `track`.")],
     video: Annotated[
-        Path | None, Option(help="The tracked video, to draw an .mp4 overlay on.")
+        Path | None, Option(help="The tracked video, for an .mp4 overlay or a SLEAP project.")
     ] = None,
     fps: options.Fps = None,
 ) -> None:
@@ -37,11 +38,17 @@ def export(
     write_outputs(replace(result, times=result.frames / fps) if fps else result, out, video)
 
 
-def write_outputs(result: "TrackResult", outputs: list[Path], video: "VideoLike | None") -> None:
+def write_outputs(
+    result: "TrackResult",
+    outputs: list[Path],
+    video: "VideoLike | None",
+    done: Callable[[Path], None] = lambda _: None,
+) -> None:
     from cyctrack.io.exports import formats
 
     # Overlays are slow, so the numbers are written first.
     for path in sorted(outputs, key=lambda path: path.suffix.lower() == ".mp4"):
         with progress_bar(path.name, len(result.frames)) as advance:
             formats.export(result, path, video, advance)
+        done(path)
         say(f"Wrote {path}")

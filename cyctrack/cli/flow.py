@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from cyctrack.cli import options
-from cyctrack.cli.outputs import check_outputs, fresh_names, stem_of, write_stream
+from cyctrack.cli.outputs import chosen_outputs, stem_of, write_stream
 
 OUT_HELP = "A .npz file, an .mp4 colour-wheel video, or a folder for .flo files. May be repeated."
 
@@ -30,12 +30,14 @@ def flow(
     from cyctrack.io.video.opening import open_video
 
     footage = open_video(video, fps)
-    outputs = out or fresh_names(stem_of(video), [".flow.npz", ".flow.mp4"])
-    check_outputs(outputs, [video, weights], folders=True)
-    writers = {path: flow_writer(path, footage) for path in outputs}
+    endings, inputs = [".flow.npz", ".flow.mp4"], [video, weights]
+    with chosen_outputs(out, stem_of(video), endings, inputs, folders=True) as outputs:
+        writers = {path: flow_writer(path, footage) for path in outputs}
 
-    from cyctrack import api
+        from cyctrack import api
 
-    network = options.load_network(weights, device)
-    fields = api.flow(footage, source, network, preset, start=start, end=end, resolution=resolution)
-    write_stream(fields, writers, footage.expected_frames(start, end))
+        network = options.load_network(weights, device)
+        fields = api.flow(
+            footage, source, network, preset, start=start, end=end, resolution=resolution
+        )
+        write_stream(fields, writers, footage.expected_frames(start, end))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from cyctrack.cli import options
-from cyctrack.cli.outputs import check_outputs, fresh_names, stem_of
+from cyctrack.cli.outputs import chosen_outputs, stem_of
 from cyctrack.cli.terminal import say
 
 
@@ -26,13 +26,13 @@ def frame(
     from cyctrack.io.video.opening import open_video
 
     source = open_video(video)
-    out = out or fresh_names(stem_of(video), [f".frame{frame}.png"])[0]
-    ending_of(out, (".png", ".jpg", ".jpeg", ".svg", ".pdf"))
-    check_outputs([out], [video, points])
-    marks = options.given_marks(points, point, source.size, frame_given=True)
+    marks = options.given_marks(points, point, source, frame_given=True)
     queries = Queries.from_marks(marks, frame) if marks else None
     if queries:
         queries.check_inside(source.size)
     box = check_crop(options.parse_crop(crop), source.size)
-    write_gridded_frame(source.frame(frame), box, queries, out)
-    say(f"Wrote {out}")
+    named, endings = [out] if out else None, [f".frame{frame}.png"]
+    with chosen_outputs(named, stem_of(video), endings, [video, points]) as (path,):
+        ending_of(path, (".png", ".jpg", ".jpeg", ".svg", ".pdf"))
+        write_gridded_frame(source.frame(frame), box, queries, path)
+    say(f"Wrote {path}")

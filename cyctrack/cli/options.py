@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from cyctrack.cli.terminal import say
+from cyctrack.cli.terminal import say, warn
 from cyctrack.errors import InputError
 
 if TYPE_CHECKING:
-    from cyctrack.data.coordinates import Box, Size
+    from cyctrack.data.coordinates import Box
     from cyctrack.data.marks import Mark
+    from cyctrack.io.video.source import Video as Footage
     from cyctrack.model.network import Network
 
 Video = Annotated[Path, Argument(help="A video, a TIFF stack or a folder of images.")]
 Device = Annotated[
-    str | None, Option(help="cpu, cuda, cuda:N or mps. By default, a GPU if there is one.")
+    str | None, Option(help="cpu, cuda, cuda:N or mps. By default, a usable CUDA card or the CPU.")
 ]
 Weights = Annotated[Path | None, Option(help="A weights file, in place of the shipped one.")]
 Preset = Annotated[str, Option(help="fast, default or best.")]
@@ -26,7 +27,9 @@ Fps = Annotated[
 ]
 Resolution = Annotated[int | None, Option(help="Short side of the frame that the model sees.")]
 Crop = Annotated[str | None, Option(metavar="X,Y,W,H", help="Look only at this region.")]
-Points = Annotated[Path | None, Option(help="CSV, Fiji, napari, DeepLabCut, labelme or CVAT file.")]
+Points = Annotated[
+    Path | None, Option(help="CSV, Fiji, napari, DeepLabCut, SLEAP, labelme or CVAT file.")
+]
 Point = Annotated[
     list[str] | None, Option(metavar="X,Y[,FRAME]", help="One point; may be repeated.")
 ]
@@ -43,12 +46,18 @@ def parse_crop(text: str | None) -> "Box | None":
 
 
 def given_marks(
-    points: Path | None, point: list[str] | None, size: "Size", frame_given: bool
+    points: Path | None, point: list[str] | None, video: "Footage", frame_given: bool
 ) -> "list[Mark]":
     from cyctrack.data.marks import mark_from_option
     from cyctrack.io.points.reading import read_marks
 
-    from_file = read_marks(points, size, frame_given) if points else []
+    from_file = (
+        read_marks(points, video.size, frame_given, video=video.name, tell=say) if points else []
+    )
+    names = {mark.name for mark in from_file if mark.name}
+    if unseen := sorted(names - {mark.name for mark in from_file if mark.visible}):
+        listed = ", ".join(unseen[:5]) + (", ..." if unseen[5:] else "")
+        warn(f"{points}: marked only as hidden, and so not tracked: {listed}")
     return from_file + [mark_from_option(text) for text in point or []]
 
 

@@ -1,9 +1,12 @@
 """Messages, progress bars and Ctrl-C. Everything goes to standard error."""
 
+import os
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from typing import Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -14,6 +17,56 @@ from cyctrack.io.text import printable
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
+ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+"""Signals that act as Ctrl-C does: a cluster's, and a closing terminal's."""
+
+
+class _Optional:
+    """A stream that the work can do without. Once it fails, as a closed pipe does, it is silent."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except OSError:
+            # This also lets Python's own last flush succeed, which would change the exit status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextmanager
+def _handling(numbers: Iterable[int], handle: Callable[[int, object], None]) -> Iterator[None]:
+    """A hang-up that is being ignored, as under `nohup`, stays so."""
+    previous = {number: signal.getsignal(number) for number in numbers}
+    for number, handler in previous.items():
+        if handler != signal.SIG_IGN or number != getattr(signal, "SIGHUP", None):
+            signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def orderly_endings() -> Iterator[None]:
+    """Let no closed pipe stop a command, and let a request to end unwind it as Ctrl-C does."""
+    ending = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        if not ending.is_set():  # launchers often send two, and the second would cut cleaning short
+            ending.set()
+            raise KeyboardInterrupt
+
+    stream = sys.stderr and cast(TextIO, _Optional(sys.stderr))
+    with redirect_stderr(stream), _handling(ENDINGS, interrupt):
+        yield
 
 
 def say(message: str, style: str | None = None) -> None:
@@ -57,14 +110,10 @@ def deferred_interrupt() -> Iterator[threading.Event]:
     """Turn a first Ctrl-C, or SIGTERM, into an event, so that work can stop at a clean point."""
     requested = threading.Event()
 
-    def handle(*_: object) -> None:
-        if requested.is_set():
+    def handle(number: int, _: object) -> None:
+        if requested.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         requested.set()
 
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with _handling([signal.SIGINT, *ENDINGS], handle):
         yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -3,20 +3,25 @@
 import os
 import re
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import typer
 
 from cyctrack.cli.export import write_outputs
-from cyctrack.cli.outputs import fresh_names
+from cyctrack.cli.receipts import Receipt
 from cyctrack.cli.terminal import INTERRUPTED, deferred_interrupt, progress_bar, say
 from cyctrack.data.review import summarise
-from cyctrack.data.tracks import read_arrays
+from cyctrack.data.tracks import TrackResult, read_arrays
 from cyctrack.errors import InputError
+from cyctrack.files import first_free, numbered_names
 
 if TYPE_CHECKING:
+    from cyctrack.io.video.source import Video
     from cyctrack.tracking.job import TrackingJob
 
 ENDING = ".partial.npz"
@@ -27,8 +32,8 @@ SAVE_SECONDS = 60
 class Partial:
     """The file that holds a job's tracks so far. It never replaces another run's."""
 
-    def __init__(self, job: "TrackingJob", stem: str, output_folder: Path) -> None:
-        self.job, self.stem = job, stem
+    def __init__(self, job: "TrackingJob", stem: str, output_folder: Path, batch: bool) -> None:
+        self.job, self.stem, self.batch = job, stem, batch
         self.folder = Path() if os.access(".", os.W_OK) else output_folder
         self.path: Path | None = None
 
@@ -38,10 +43,14 @@ class Partial:
         paths = [path for path in self.folder.iterdir() if re.fullmatch(pattern, path.name)]
         refusals = []
         for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
+            # A batch's videos may share a name, so there the name proves nothing.
+            is_ours = path.name == self.stem + ENDING and not self.batch
             try:
-                self.job.restore(read_arrays(path), str(path))
+                arrays = read_arrays(path)
+                is_ours |= str(arrays.get("video")) == self.job.video.identity
+                self.job.restore(arrays, str(path))
             except InputError as error:
-                refusals += [error] if path.name == self.stem + ENDING else []
+                refusals += [error] if is_ours else []
                 continue
             self.path = path
             say(f"Resuming from {path}")
@@ -51,16 +60,57 @@ class Partial:
         return False
 
     def save(self) -> None:
-        if self.job.times:
-            self.path = self.path or fresh_names(str(self.folder / self.stem), [ENDING])[0]
-            self.job.result().save(self.path, self.job.snapshot())
+        if not len((result := self.job.result()).frames):
+            return
+        extra = self.job.snapshot() | {"video": np.array(self.job.video.identity)}
+        names = numbered_names(str(self.folder / self.stem), [ENDING])
+        with nullcontext([self.path]) if self.path else first_free(names) as (path,):
+            result.save(path, extra)
+            self.path = path
 
     def discard(self) -> None:
         if self.path:
             self.path.unlink(missing_ok=True)
 
 
-def run_and_write(job: "TrackingJob", partial: Partial, outputs: list[Path]) -> None:
+class Outputs:
+    """Where one video's results go: to `paths` or, if those are defaults, to the first free set.
+
+    `spares` are the further default names, and None if the user named the outputs.
+    """
+
+    def __init__(
+        self, paths: list[Path], spares: Iterator[list[Path]] | None, receipt: Receipt, batch: bool
+    ) -> None:
+        self.paths, self.spares, self.receipt, self.batch = paths, spares, receipt, batch
+        self.written: list[Path] = []
+
+    def resume(self) -> bool:
+        """Leave out what this job has written before. True if that is everything."""
+        self.written = self.receipt.written()
+        if self.written and self.spares:
+            stem = self.written[0].name.rsplit(".", 2)[0]
+            self.paths = [Path(".".join([stem, *p.name.rsplit(".", 2)[1:]])) for p in self.paths]
+        self.paths = [path for path in self.paths if path not in self.written]
+        return not self.paths
+
+    def write(self, result: TrackResult, video: "Video") -> None:
+        def note(path: Path) -> None:
+            self.written.append(path)
+            if self.batch:
+                self.receipt.record(self.written)
+
+        free = self.spares and first_free(chain([self.paths], self.spares))
+        try:
+            with free or nullcontext(self.paths) as paths:
+                write_outputs(result, paths, video, note)
+        except BaseException:
+            if self.written:
+                self.receipt.record(self.written)
+            raise
+
+
+def run_and_write(job: "TrackingJob", partial: Partial, outputs: Outputs) -> None:
     saved = time.monotonic()
     with (
         progress_bar(Path(job.video.name).name, job.progress[1]) as update,
@@ -79,13 +129,15 @@ def run_and_write(job: "TrackingJob", partial: Partial, outputs: list[Path]) -> 
     if job.damage is not None:
         partial.save()
         raise InputError(f"{job.damage}; the tracks before it are in {partial.path}")
-    result = job.result()
-    for line in summarise(result):
-        say(line)
     try:
-        write_outputs(result, outputs, job.video)
-    except (KeyboardInterrupt, InputError, OSError):
-        with suppress(OSError):  # the disk may be full
+        if stop.is_set():  # after the last step
+            raise KeyboardInterrupt
+        result = job.result()
+        for line in summarise(result):
+            say(line)
+        outputs.write(result, job.video)
+    except BaseException:
+        with suppress(OSError, InputError):  # the disk may be full
             partial.save()
             say(f"The tracks are in {partial.path}; add --resume to write the outputs again.")
         raise

@@ -1,7 +1,7 @@
 """`cyctrack train`."""
 
 import shlex
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,29 +52,63 @@ def train(
     settings, paths = load_config(config, from_scratch, **budget), find_videos(videos)
 
     from cyctrack.model.devices import choose_device
-    from cyctrack.training.loop import CHECKPOINT, Run, new_state
+    from cyctrack.training.loop import CHECKPOINT, CONFIG, Run, new_state
     from cyctrack.training.state import TrainState
 
-    if resume:
-        checkpoints = [out / CHECKPOINT] if out else list(RUNS.glob(f"*/{CHECKPOINT}"))
-        if not checkpoints or not checkpoints[0].is_file():
-            raise InputError(f"{out or RUNS}: has no checkpoint to resume from")
-        folder = max(checkpoints, key=lambda path: path.stat().st_mtime).parent
+    folder = ranks.gather(_run_to_resume(out) if resume else out)[0]
+    if folder and resume and any(ranks.gather((folder / CHECKPOINT).is_file())):
         state = TrainState.load(folder / CHECKPOINT, choose_device(device))
         state.config = state.config.model_copy(update=budget)
         if config and settings.model_copy(update={"model": state.config.model}) != state.config:
             raise InputError(f"{config}: differs from the settings of {folder}; leave out --config")
     else:
-        numbered = (RUNS / f"run-{number}" for number in count(1))
-        folder = ranks.gather(out or next(path for path in numbered if not path.exists()))[0]
-        if any(ranks.gather(folder.exists() and any(folder.iterdir()))):
+        if folder and resume:
+            say(f"{folder}: was stopped before its first checkpoint, so starting it again")
+            if not config and (folder / CONFIG).is_file():
+                settings = load_config(folder / CONFIG, from_scratch, **budget)
+        elif folder and any(ranks.gather(folder.exists() and any(folder.iterdir()))):
             raise InputError(
                 f"{folder}: is not empty; add --resume to go on, or choose another --out"
             )
         state = new_state(settings, paths, weights, from_scratch, choose_device(device))
+    existed = [path for path in (folder, RUNS) if path and path.exists()]
+    folder = folder or ranks.gather(_new_run() if ranks.rank() == 0 else RUNS)[0]
     if ranks.rank() == 0:
         say(f"Training on {len(paths)} videos with {state.network.device}, into {folder}")
-    _follow(Run(state, paths, folder, warn), videos)
+    try:
+        _follow(Run(state, paths, folder, warn), videos)
+    except InputError:
+        for made in (path for path in (folder, RUNS) if path not in existed):
+            with suppress(OSError):  # only if the run left it empty
+                made.rmdir()
+        raise
+
+
+def _new_run() -> Path:
+    """Making its folder takes a number, which no other run can then have."""
+    RUNS.mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := RUNS / f"run-{number}").mkdir()
+            return folder
+    raise AssertionError
+
+
+def _run_to_resume(out: Path | None) -> Path:
+    """`out`, or else the run that was last written to, even if it has no checkpoint yet."""
+    from cyctrack.training.loop import CHECKPOINT, CONFIG
+
+    def progress(folder: Path) -> Path | None:
+        if (folder / CHECKPOINT).is_file():
+            return folder / CHECKPOINT
+        names = (path.name for path in folder.glob("*"))
+        begun = all(name == CONFIG or name.startswith((".", "events.out.")) for name in names)
+        return folder if folder.is_dir() and begun else None
+
+    found = {run: last for run in ([out] if out else RUNS.glob("*")) if (last := progress(run))}
+    if not found:
+        raise InputError(f"{out or RUNS}: has no checkpoint to resume from")
+    return max(found, key=lambda run: found[run].stat().st_mtime)
 
 
 def _follow(run: "Run", videos: Path) -> None:

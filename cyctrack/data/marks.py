@@ -1,7 +1,8 @@
 """The points that a user asks for, and the checks that they make sense for a video."""
 
 import math
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -13,11 +14,15 @@ from cyctrack.data.coordinates import Box, Size
 from cyctrack.errors import InputError
 
 MAX_POINTS = 100_000
+MAX_MARKS = 2_000_000
+"""In one file: an hour's predictions for 18 body parts at 30 frames/s, read in about 1 GB."""
 MAX_SAMPLES = 200_000_000
 """Points times frames: 100 points for 18 hours at 30 frames/s, in 2.6 GB."""
 MAX_NAME_LENGTH = 200
 MAX_FRAME = 2**24
 """Beyond this, six days at 30 frames/s, float32 no longer holds a frame number exactly."""
+PIXEL_CENTRE = 0.5
+"""What turns other tools' pixel indices into positions: they put pixel centres on whole numbers."""
 
 
 class Mark(NamedTuple):
@@ -33,12 +38,34 @@ class Mark(NamedTuple):
     """False if it says that the point is hidden on this frame. Its position then means nothing."""
 
 
+def split_name(name: str) -> tuple[str | None, str]:
+    """The individual and the part that an id such as `mouse1/nose` names.
+
+    The first slash divides them. An id with no text on both sides of it is a part of no individual.
+    """
+    individual, _, part = name.partition("/")
+    return (individual, part) if individual and part else (None, name)
+
+
+def join_name(individual: str | None, part: str) -> str:
+    return f"{individual}/{part}" if individual else part
+
+
+def check_mark_count(marks: int, where: object) -> None:
+    if marks > MAX_MARKS:
+        raise InputError(
+            f"{where}: is past the limit of {MAX_MARKS:,} rows or marks in a points file; "
+            "a few marked frames for each point are enough"
+        )
+
+
 def check_point_count(points: int) -> None:
     if points > MAX_POINTS:
         raise InputError(f"{points:,} points are past the limit of {MAX_POINTS:,}")
 
 
-def _checked_frame(mark: Mark, default: int) -> int:
+def checked_frame(mark: Mark, default: int) -> int:
+    """The frame of a mark, once all of the mark is known to be usable."""
     frame = default if mark.frame is None else mark.frame
     if mark.visible and not (math.isfinite(mark.x) and math.isfinite(mark.y)):
         raise InputError(f"{mark.where}: x and y must be finite numbers")
@@ -47,6 +74,30 @@ def _checked_frame(mark: Mark, default: int) -> int:
     if mark.name and len(mark.name) > MAX_NAME_LENGTH:
         raise InputError(f"{mark.where}: the name is over {MAX_NAME_LENGTH} characters long")
     return int(frame)
+
+
+def point_id(mark: Mark) -> str | None:
+    """A mark's name as an id: without padding NULs, and with accents in one of their two forms."""
+    return mark.name and unicodedata.normalize("NFC", mark.name).rstrip("\0")
+
+
+def _check_spellings(ids: list[str], found: Mapping[tuple[int, int], Mark]) -> None:
+    """Refuse `Nose` beside `nose`, unless marks on one frame show that they are two points."""
+    seen: dict[str, int] = {}
+    pairs = []
+    for point, name in enumerate(ids):
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), point)
+        pairs += [(other, point)] if other != point else []
+    frames: dict[int, dict[int, Mark]] = {point: {} for pair in pairs for point in pair}
+    for (point, frame), mark in found.items() if pairs else ():
+        if point in frames:
+            frames[point][frame] = mark
+    for first, second in pairs:
+        if frames[first].keys().isdisjoint(frames[second]):
+            raise InputError(
+                f"{next(iter(frames[second].values())).where}: '{ids[second]}' may be a slip for "
+                f"'{ids[first]}'; spell them the same for one point, or further apart for two"
+            )
 
 
 @dataclass(frozen=True)
@@ -70,7 +121,10 @@ class Queries:
 
         A point that is never marked where it can be seen is left out.
         """
-        given = list(marks)
+        given = [
+            mark if (name := point_id(mark)) == mark.name else mark._replace(name=name)
+            for mark in marks
+        ]
         marks = [mark for mark in given if mark.visible]
         if not marks:
             raise InputError("there are no points to track")
@@ -80,7 +134,7 @@ class Queries:
         found: dict[tuple[int, int], Mark] = {}
         for mark in marks:
             point = points.setdefault(mark.name or next(numbers), len(points))
-            frame = _checked_frame(mark, default_frame)
+            frame = checked_frame(mark, default_frame)
             other = found.setdefault((point, frame), mark)
             if (other.x, other.y) != (mark.x, mark.y):
                 raise InputError(
@@ -88,10 +142,11 @@ class Queries:
                     f"{other.where}); rows with one id are one point, so give each point its own"
                 )
         check_point_count(len(points))
+        _check_spellings(list(points), found)
         hidden = set()
         for mark in given:
             if not mark.visible and mark.name and mark.name in taken:
-                hidden.add(key := (points[mark.name], _checked_frame(mark, default_frame)))
+                hidden.add(key := (points[mark.name], checked_frame(mark, default_frame)))
                 if key in found:
                     raise InputError(
                         f"{mark.where}: '{mark.name}' is both hidden and marked on frame {key[1]} "

@@ -1,9 +1,10 @@
 """The result of tracking, and its NPZ file."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
-from cyctrack.files import atomic_path
+from cyctrack.files import atomic_path, check_outputs
 
 FORMAT_VERSION = 2
-"""Version 1 has no `hidden_marks`."""
+"""Version 1 has no `hidden_marks` or `first_number`."""
+SURE_ABOVE = 0.9
+"""Above this confidence, the user need not look."""
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -55,10 +58,16 @@ class TrackResult:
     format_version: int = FORMAT_VERSION
     hidden_marks: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     """(H, 2): point index and frame of each mark that says that a point is hidden."""
+    first_number: int | None = None
+    """The number in the name of frame 0, if the source is a numbered sequence of images."""
+    inputs: tuple[Path, ...] = field(default=(), repr=False)
+    """The files that it was tracked from, which writing it never replaces. They are not saved."""
 
     def save(self, path: str | Path, extra: Mapping[str, NDArray[Any]] | None = None) -> None:
         """Write an NPZ that loads without pickle, with `extra` arrays beside the result's."""
-        arrays = {item.name: getattr(self, item.name) for item in fields(self)}
+        check_outputs([Path(path)], self.inputs)
+        values = {item.name: getattr(self, item.name) for item in fields(self)} | {"inputs": None}
+        arrays = {name: value for name, value in values.items() if value is not None}
         with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays, **(extra or {}))
 
@@ -89,6 +98,8 @@ class TrackResult:
             "pixel_aspect": ("f", ()),
             "format_version": ("i", ()),
         }
+        if "first_number" in arrays:
+            layout["first_number"] = "i", ()
         values: dict[str, Any] = {}
         for key, (kind, shape) in layout.items():
             if key not in arrays or (arrays[key].dtype.kind, arrays[key].shape) != (kind, shape):
@@ -98,6 +109,11 @@ class TrackResult:
             values[key] = arrays[key] if shape else arrays[key].item()
         values["size"] = tuple(values["size"].tolist())
         return cls(**values)
+
+    def made_from(self, *inputs: object) -> Self:
+        """A copy that protects those of `inputs` that are paths."""
+        paths = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
+        return replace(self, inputs=(*self.inputs, *(path.absolute() for path in paths)))
 
     @property
     def frame_rate(self) -> float:

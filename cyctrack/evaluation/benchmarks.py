@@ -70,7 +70,7 @@ def locate(name: str, data: Path | None, report: Callable[[int, int | None], Non
             raise InputError(f"{data}: no such file or folder")
         return data
     folder = cache_folder() / name
-    if name != "synthetic" and not (folder.is_dir() and any(folder.iterdir())):
+    if name != "synthetic" and not any(folder.glob("[!.]*")):
         if not BENCHMARKS[name].url:
             raise no_data(name, folder)
         download(BENCHMARKS[name].url, folder, report)

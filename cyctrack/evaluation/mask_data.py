@@ -10,7 +10,7 @@ import numpy as np
 from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
 from cyctrack.io.masks import read_mask
-from cyctrack.io.video.stacks import natural_order
+from cyctrack.io.video.names import in_natural_order
 
 
 class MaskVideo(NamedTuple):
@@ -37,7 +37,7 @@ class MaskVideo(NamedTuple):
 
 
 def _frames(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.jpg"), key=natural_order)
+    return in_natural_order(folder.glob("[!.]*.jpg"))
 
 
 def _safe_name(name: str, source: Path) -> str:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cyctrack.data.coordinates import Pixels
-from cyctrack.data.marks import Queries
+from cyctrack.data.marks import Queries, point_id
 from cyctrack.errors import InputError
-from cyctrack.evaluation.pickles import read_pickle
+from cyctrack.io.pickles import read_pickle
 from cyctrack.io.points.reading import read_marks
 from cyctrack.io.video.opening import find_videos, open_video
 from cyctrack.io.video.requests import check_request
@@ -145,7 +145,7 @@ def _own_video(path: Path, labels: Path) -> Labelled:
     known[queries.point, queries.frame] = True
     visible, index = known.copy(), {name: point for point, name in enumerate(queries.ids)}
     for mark in marks:
-        visible[index[mark.name or ""], int(mark.frame or 0)] = mark.visible
+        visible[index[point_id(mark) or ""], int(mark.frame or 0)] = mark.visible
     return Labelled((frame.rgb() for frame in video.frames(0, shape[1])), points, visible, known)
 
 

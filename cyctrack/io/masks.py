@@ -1,7 +1,9 @@
 """Label masks as PNG files. 0 is background."""
 
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,8 @@ VOID = 255
 MAX_OBJECTS = 64
 MIN_BLENDS = 6
 """Fewer colours without a solid patch than this are thin objects, not anti-aliasing."""
+PACKING = np.array([65536, 256, 1])
+"""Makes one number of red, green and blue."""
 
 
 def _default_palette() -> Pixels:
@@ -47,40 +51,100 @@ def _without_blends(pixels: NDArray[np.int64], coloured: bool) -> NDArray[np.int
     return values[solid][np.argmin(distances, axis=0)][index]
 
 
-def read_mask(path: Path, size: Size | None = None) -> Mask:
-    """Read indexed, grey or coloured labels. Black and transparent pixels are background."""
+class _Painting(NamedTuple):
+    """A mask file, before its objects are numbered."""
+
+    values: NDArray[np.int64]
+    """(H, W): 0 for background, and otherwise an index, a grey level or 0xRRGGBB."""
+    coloured: bool
+    palette: Pixels | None = None
+    """(256, 3), if the values are its indices."""
+
+    def colours(self) -> NDArray[np.int64]:
+        if self.palette is not None:
+            return np.asarray((self.palette @ PACKING)[self.values] * (self.values > 0))
+        return self.values if self.coloured else self.values.clip(0, 255) * 0x010101
+
+
+def _from_colours(rgba: Pixels) -> _Painting:
+    opaque = rgba[..., 3] > 127
+    pixels = (rgba[..., :3] @ PACKING) * opaque
+    pixels = pixels if pixels.any() or opaque.all() else opaque * 0xFFFFFF  # painted in black
+    return _Painting(_without_blends(pixels, coloured=True), coloured=True)
+
+
+def _from_indexed(image: Image.Image, path: Path) -> _Painting:
+    """Indices are labels, unless a paint program chose them to save space: then colours are."""
+    indices, palette = np.array(image).astype(np.int64), _default_palette()
+    stated = np.reshape(image.getpalette() or [], (-1, 3))
+    used = np.unique(indices)
+    palette[: len(stated)] = stated
+    if not (palette[used] == _default_palette()[used]).all() or "transparency" in image.info:
+        rgba = np.asarray(image.convert("RGBA"))
+        packed, clear = rgba[..., :3] @ PACKING, rgba[..., 3] <= 127
+        blank = clear if clear.any() else packed == 0
+        starts_blank = blank[indices == 0].any() if used[0] == 0 else not palette[0].any()
+        if (clear & (indices > 0)).any() or (blank.any() and not starts_blank):
+            return _from_colours(rgba)
+        is_ramp = (palette[used] == used[:, None]).all() and used[-1] <= MAX_OBJECTS
+        if blank.any() and not is_ramp and (_without_blends(packed, True) != packed).any():
+            return _from_colours(rgba)
+        white = (packed == 0xFFFFFF) & (indices > 0)
+        if not blank.any() and used[0] == 0 and white.mean() > 0.5:
+            raise InputError(
+                f"{path}: is mostly white, but its index 0 is another colour, so either may be "
+                "the background; make the background black or transparent"
+            )
+    if ((used != VOID) & (used != 0)).any():
+        indices[indices == VOID] = 0
+    return _Painting(indices, False, palette)
+
+
+def _read(path: Path, size: Size | None) -> _Painting:
     try:
         with Image.open(path) as image:
             if size and image.size != size:
                 sizes = ["x".join(map(str, pair)) for pair in (image.size, size)]
                 raise InputError(f"{path}: the mask is {sizes[0]}, but the video is {sizes[1]}")
-            mode, colours = image.mode, image.getpalette()
-            pixels = np.array(image.convert("RGBA") if len(image.getbands()) > 1 else image)
+            if image.mode == "P":
+                return _from_indexed(image, path)
+            if len(image.getbands()) > 1:
+                return _from_colours(np.asarray(image.convert("RGBA")))
+            grey = np.asarray(image).astype(np.int64)
+            grey[grey == image.info.get("transparency", 0)] = 0
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: cannot be read as a mask ({error})") from None
-    palette = _default_palette()
-    if mode == "P":
-        palette[: len(colours or []) // 3] = np.reshape(colours or [], (-1, 3))
-        if ((pixels != VOID) & (pixels != 0)).any():
-            pixels[pixels == VOID] = 0
-        return Mask(pixels, palette)
-    coloured = pixels.ndim == 3
-    if coloured:
-        opaque = pixels[..., 3] > 127
-        pixels = (pixels[..., :3] @ [65536, 256, 1]) * opaque
-        pixels = pixels if pixels.any() or opaque.all() else opaque * 0xFFFFFF  # painted in black
-    pixels = _without_blends(pixels.astype(np.int64), coloured)
-    values = np.union1d(pixels, [0])
-    if len(values) > MAX_OBJECTS + 1:
+    return _Painting(_without_blends(grey, coloured=False), coloured=False)
+
+
+def read_masks(paths: Sequence[Path], size: Size | None = None) -> list[Mask]:
+    """Read indexed, grey or coloured labels. Black and transparent pixels are background.
+
+    An object has one label in them all: by its index or grey level, or by its colour if any of
+    the files is coloured.
+    """
+    files = [_read(path, size) for path in paths]
+    coloured = any(file.coloured for file in files)
+    planes = [file.colours() if coloured else file.values for file in files]
+    values, palette = reduce(np.union1d, planes, np.zeros(1, np.int64)), _default_palette()
+    indexed = [file for file in files if file.palette is not None]
+    if len(values) > MAX_OBJECTS + 1 and len(indexed) < len(files):
         raise InputError(
-            f"{path}: has {len(values)} different values, so it is not a label mask; "
-            f"paint one flat colour per object, for up to {MAX_OBJECTS} objects"
+            f"{', '.join(map(str, paths))}: has {len(values)} different values, so it is not a "
+            f"label mask; paint one flat colour per object, for up to {MAX_OBJECTS} objects"
         )
-    if not coloured and values[-1] < VOID:
-        return Mask(pixels.astype(np.uint8), palette)
     if coloured:
         palette[: len(values)] = values[:, None] >> [16, 8, 0] & 255
-    return Mask(np.searchsorted(values, pixels).astype(np.uint8), palette)
+    elif len(indexed) == len(files) or values[-1] < VOID:
+        for number, file in enumerate(indexed):
+            own = np.unique(file.values) if number else slice(None)
+            palette[own] = cast(Pixels, file.palette)[own]
+        return [Mask(plane.astype(np.uint8), palette) for plane in planes]
+    return [Mask(np.searchsorted(values, plane).astype(np.uint8), palette) for plane in planes]
+
+
+def read_mask(path: Path, size: Size | None = None) -> Mask:
+    return read_masks([path], size)[0]
 
 
 def write_mask(mask: Mask, path: Path) -> None:

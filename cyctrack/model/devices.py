@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from functools import cache
 from typing import TypeVar
 
@@ -13,27 +14,53 @@ from cyctrack.errors import InputError
 Module = TypeVar("Module", bound=nn.Module)
 
 
+def _has_kernels(index: int) -> bool:
+    """Whether this build of torch can run on a CUDA card.
+
+    Machine code (`sm_86`) runs on later cards of its major version, and PTX (`compute_86`) on all
+    later cards. With an `a`, either is for that one version.
+    """
+    card = torch.cuda.get_device_capability(index)
+    for target in torch.cuda.get_arch_list():
+        if found := re.fullmatch(r"(sm|compute)_(\d+)(\d)([af]?)", target):
+            built = int(found[2]), int(found[3])
+            portable = found[1] == "compute" and not found[4]
+            if built == card or (
+                built < card and found[4] != "a" and (portable or built[0] == card[0])
+            ):
+                return True
+    return False
+
+
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device, or else CUDA, an Apple GPU or the CPU, whichever is present first."""
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if name is None:
-        name = next(kind for kind, available in present.items() if available)
+    """The named device, or else a CUDA card that torch has kernels for, or else the CPU.
+
+    Apple's and AMD's GPUs are used only when named, because cyctrack has never been run on them.
+    """
     try:
-        device = torch.device(name)
+        device = torch.device(name or "cuda")
     except RuntimeError:
         raise InputError(f"unknown device '{name}': use cpu, cuda, cuda:N or mps") from None
-    if not present.get(device.type):
+    if name is None and (torch.version.hip or not torch.cuda.is_available()):
+        return torch.device("cpu")
+    present = {"cuda": torch.cuda, "mps": torch.backends.mps}
+    if device.type != "cpu" and not (
+        device.type in present and present[device.type].is_available()
+    ):
         raise InputError(f"device '{name}' is not available to this install of torch")
-    if device.type == "cuda":
-        index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
-        if index >= torch.cuda.device_count():
-            raise InputError(f"device 'cuda:{index}' does not exist on this machine")
+    if device.type != "cuda":
+        return device
+    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    if index >= torch.cuda.device_count():
+        raise InputError(f"device 'cuda:{index}' does not exist on this machine")
+    if torch.version.hip or _has_kernels(index):
         return torch.device("cuda", index)
-    return device
+    if name is None:
+        return torch.device("cpu")
+    raise InputError(
+        f"device 'cuda:{index}': this build of torch has no kernels for that card; "
+        "install one that has, or use --device cpu"
+    )
 
 
 @cache

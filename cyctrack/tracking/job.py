@@ -167,12 +167,7 @@ class TrackingJob:
         """What must be unchanged for a snapshot to go on to the same result."""
         queries, observer = self.queries, self.observer
         parts = {
-            "video": [
-                self.video.size,
-                self.video.expected_length,
-                self.video.fps,
-                self.video.frame(0).luma().tobytes().hex(),
-            ],
+            "video": [self.video.identity, self.video.fps],
             "points": [
                 queries.ids,
                 queries.point.tolist(),

@@ -1,5 +1,6 @@
 """Training settings and their YAML form. docs/training.md lists them for users."""
 
+import math
 from pathlib import Path
 from typing import Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -65,6 +67,13 @@ class SceneConfig(Settings):
     """Strength of changes in exposure, tint and shadow."""
     grain: float = Field(1.0, ge=0, le=4)
     """Fresh noise in each view, as a multiple of the footage's own."""
+
+    @field_validator("sprite_radius")
+    @classmethod
+    def _check_order(cls, radii: tuple[float, float]) -> tuple[float, float]:
+        if not radii[0] <= radii[1] < math.inf:
+            raise ValueError("give the smallest radius first, and then a finite largest one")
+        return radii
 
     @model_validator(mode="before")
     @classmethod

@@ -62,6 +62,19 @@ class Run:
 
     def steps(self) -> Generator[None, None, None]:
         """Train to the end of the schedule, yielding after each step. Closing it saves the run."""
+        is_new = self.writes and not (self.folder / CHECKPOINT).exists()
+        if is_new:  # at once, so that a run that is killed at any time can be resumed
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._save_checkpoint()
+        try:
+            yield from self._train()
+        except InputError:
+            if is_new and not self.state.position.step:  # such as when no video can be read
+                for name in (CHECKPOINT, CONFIG):
+                    (self.folder / name).unlink()
+            raise
+
+    def _train(self) -> Generator[None, None, None]:
         state, config, position = self.state, self.state.config, self.state.position
         device, clock = state.network.device, time.monotonic()
         judge = Judge(self.videos, config, device) if config.checks else None
@@ -80,7 +93,7 @@ class Run:
         recent: defaultdict[str, list[float]] = defaultdict(list)
         saved, bad_steps = -math.inf, 0
         with closing(pool):
-            pool.advance()  # a folder without one readable video fails before anything is written
+            pool.advance()  # a folder without one readable video fails before a log is begun
             log = SummaryWriter(str(self.folder), write_to_disk=self.writes)
             try:
                 while True:
@@ -143,15 +156,17 @@ class Run:
         if position.best[0] == position.step:
             self.state.best = copy.deepcopy(self.state.average)
 
+    def _save_checkpoint(self) -> None:
+        settings = self.state.config.model_dump(mode="json")
+        with atomic_path(self.folder / CONFIG) as temporary:
+            temporary.write_text(yaml.safe_dump(settings, sort_keys=False))
+        self.state.save(self.folder / CHECKPOINT)
+
     def _save(self) -> None:
         if not self.writes:
             return
         state, position = self.state, self.state.position
-        with atomic_path(self.folder / CONFIG) as temporary:
-            temporary.write_text(
-                yaml.safe_dump(state.config.model_dump(mode="json"), sort_keys=False)
-            )
-        state.save(self.folder / CHECKPOINT)
+        self._save_checkpoint()
         run = {
             "config": state.config.model_dump(exclude={"model"}),
             "steps": position.best[0] if position.scores else position.step,

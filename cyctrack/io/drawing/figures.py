@@ -1,4 +1,4 @@
-"""Still pictures: a frame with a pixel grid, and tracks plotted over time."""
+"""Still pictures: a frame under a pixel grid."""
 
 from pathlib import Path
 
@@ -9,17 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 from cyctrack.data.coordinates import Box
 from cyctrack.data.marks import Queries
-from cyctrack.data.tracks import TrackResult
 from cyctrack.files import atomic_path
 from cyctrack.io.drawing.painter import MAX_LABELS, drawable_name, point_colour
 from cyctrack.io.video.source import Frame
 
 DOTS_PER_INCH = 100
-MAX_LEGEND = 20
-MAX_PLOTTED = 200
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=DOTS_PER_INCH, bbox_inches="tight")
 
@@ -55,29 +52,4 @@ def write_gridded_frame(frame: Frame, box: Box, queries: Queries | None, path: P
                 path_effects=[withStroke(linewidth=2.5, foreground="black")],
                 parse_math=False,
             )
-    _save(figure, path)
-
-
-def write_plot(result: TrackResult, path: Path) -> None:
-    """Plot x and y over time, with gaps where a point is hidden."""
-    figure = Figure(figsize=(10, 6))
-    panels = figure.subplots(2, sharex=True)
-    timed = not np.isnan(result.times).any()
-    shown = range(0, len(result.ids), -(-len(result.ids) // MAX_PLOTTED))
-    for axis, panel in enumerate(panels):
-        for point in shown:
-            values = np.where(result.visible[point], result.tracks[point, :, axis], np.nan)
-            colour = np.array(point_colour(point)) / 300
-            panel.plot(result.times if timed else result.frames, values, color=colour)
-        panel.set_ylabel(f"{'xy'[axis]} (pixels)")
-    panels[1].invert_yaxis()
-    panels[1].set_xlabel("time (s)" if timed else "frame")
-    if len(shown) < len(result.ids):
-        panels[0].set_title(f"{len(shown)} of {len(result.ids)} points")
-    elif len(shown) <= MAX_LEGEND:
-        legend = figure.legend(
-            panels[0].lines, ["-"] * len(shown), loc="center left", bbox_to_anchor=(0.9, 0.5)
-        )
-        for point, text in zip(shown, legend.get_texts(), strict=True):
-            text.set(text=drawable_name(result.ids[point], point), parse_math=False)
-    _save(figure, path)
+    save_figure(figure, path)

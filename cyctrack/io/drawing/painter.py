@@ -4,6 +4,7 @@ import colorsys
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from cyctrack.data.coordinates import Pixels, Size
+from cyctrack.io.drawing.labels import LabelPlacer
 from cyctrack.io.text import printable
 
 MAX_LABELS = 100
 """With more points than this, names would hide the picture."""
 MAX_LABEL_LENGTH = 24
+LABELS_PER_FRAME = 20
+"""More are placed afresh only every few frames, since placing takes longer than drawing."""
 SUPERSAMPLING = 4
 Colour = tuple[int, int, int]
 
@@ -51,12 +55,16 @@ class Painter:
 
     def __init__(self, names: Sequence[str], size: Size) -> None:
         crowded = len(names) > MAX_LABELS
-        self.radius = max(round(min(size) / (250 if crowded else 110)), 2 if crowded else 4)
+        self.radius = max(round(min(size) / (250 if crowded else 200)), 2 if crowded else 4)
         self.colours = [point_colour(index) for index in range(len(names))]
         self.discs = [self._disc(filled) for filled in (False, True)]
         text_size = max(round(min(size) / 45), 10)
-        shown = [] if crowded else [drawable_name(name, index) for index, name in enumerate(names)]
+        shown = [] if crowded or not any(names) else list(map(drawable_name, names, count()))
         self.labels = [self._label(name, index, text_size) for index, name in enumerate(shown)]
+        self.placer = (
+            LabelPlacer([label.size for label in self.labels], text_size) if shown else None
+        )
+        self.painted = 0
 
     def _disc(self, filled: bool) -> tuple[Image.Image, Image.Image]:
         """Masks of a marker's dark rim and of its colour."""
@@ -76,6 +84,23 @@ class Painter:
         )
         return label
 
+    def _paint_labels(
+        self, image: Image.Image, pixels: Pixels, points: NDArray[np.int64], xy: NDArray[Any]
+    ) -> None:
+        """Each stands off from its point, at the end of a thin line."""
+        if self.placer is None:
+            return
+        keep, draw = self.painted % (1 + len(points) // LABELS_PER_FRAME) > 0, ImageDraw.Draw(image)
+        boxes = self.placer.place(pixels, points, xy, keep)
+        self.painted += 1
+        ends = xy.clip(boxes[:, :2], boxes[:, 2:])
+        reach = np.hypot(*(ends - xy).T).clip(1)[:, None]
+        leaders = np.hstack([xy + (ends - xy) * np.minimum(self.radius / reach, 1), ends])
+        for point, leader in zip(points.tolist(), leaders.tolist(), strict=True):
+            draw.line(leader, self.colours[point])
+        for point, (left, top) in zip(points.tolist(), boxes[:, :2].tolist(), strict=True):
+            image.paste(self.labels[point], (left, top), self.labels[point])
+
     def paint(self, pixels: Pixels, trails: NDArray[Any], visible: NDArray[np.bool_]) -> Pixels:
         """Draw (N, K, 2) positions, the current one last, with their (N, K) visibility."""
         image = Image.fromarray(pixels)
@@ -87,17 +112,10 @@ class Painter:
             if lengths[point] > 1:
                 trail = corners[point, -lengths[point] :].ravel().tolist()
                 draw.line(trail, self.colours[point], max(self.radius // 3, 1))
+        self._paint_labels(image, pixels, np.flatnonzero(in_view), corners[in_view, -1])
         for point in np.flatnonzero(in_view).tolist():
             x, y = corners[point, -1].tolist()
             rim, body = self.discs[lengths[point] > 0]
             draw.bitmap((x - reach, y - reach), rim, "black")
             draw.bitmap((x - reach, y - reach), body, self.colours[point])
-            if self.labels:
-                label = self.labels[point]
-                left = (
-                    x + reach + 1
-                    if x + reach + label.width < image.width
-                    else x - reach - label.width
-                )
-                image.paste(label, (left, max(y - label.height, 0)), label)
         return np.asarray(image)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
-from cyctrack.files import atomic_path
+from cyctrack.files import atomic_path, names_folder
 from cyctrack.io.exports.movie import outward_movie_writer
 from cyctrack.io.video.source import Video
 
@@ -124,7 +124,9 @@ def _video_writer(path: Path, video: Video) -> Iterator[Write]:
 
 def flow_writer(path: Path, video: Video) -> AbstractContextManager[Write]:
     """The writer that a name asks for. A name without an extension is a folder of `.flo` files."""
-    writers = {".npz": _npz_writer, ".flo": _flo_writer, "": _folder_writer}
+    writers = {".npz": _npz_writer, ".flo": _flo_writer}
+    if names_folder(path):
+        return _folder_writer(path)
     if path.suffix.lower() == ".mp4":
         return _video_writer(path, video)
     if path.suffix.lower() not in writers:

@@ -5,27 +5,37 @@ from pathlib import Path
 
 from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
-from cyctrack.files import atomic_path
-from cyctrack.io.exports import tables, vfx
+from cyctrack.files import atomic_path, check_outputs
+from cyctrack.io.exports import poses, tables, vfx
 from cyctrack.io.exports.overlay import write_overlay
+from cyctrack.io.extras import require_extra
 from cyctrack.io.video.opening import VideoLike, open_video
 from cyctrack.io.video.source import Video
 
 TEXT_FORMATS: dict[str, Callable[[TrackResult], Iterator[str]]] = {
     ".wide.csv": tables.wide_csv,
-    ".dlc.csv": tables.deeplabcut_csv,
+    ".dlc.csv": poses.deeplabcut_csv,
+    ".napari.csv": tables.napari_tracks,
     ".csv": tables.long_csv,
     ".nk": vfx.nuke_script,
     ".txt": vfx.after_effects_keyframes,
     ".py": vfx.blender_script,
 }
-ENDINGS = (*TEXT_FORMATS, ".npz", ".mp4", ".png", ".svg", ".pdf")
+HDF5_FORMATS: dict[str, tuple[str, Callable[[TrackResult, Path, str], None]]] = {
+    ".slp": ("sleap", poses.write_sleap),
+    ".analysis.h5": ("sleap", poses.write_sleap),
+    ".h5": ("deeplabcut", poses.write_deeplabcut_h5),
+}
+"""The extra that each needs, and its writer, which also takes the video's path."""
+ENDINGS = (*TEXT_FORMATS, *HDF5_FORMATS, ".npz", ".mp4", ".png", ".svg", ".pdf")
 
 
 def ending_of(path: Path, endings: tuple[str, ...] = ENDINGS) -> str:
-    """Which of `endings` the name has."""
+    """Which of `endings` the name has, if this install can write it."""
     for ending in endings:
         if f".{path.name.lower()}".endswith(ending):
+            if ending in HDF5_FORMATS:
+                require_extra(HDF5_FORMATS[ending][0], path)
             return ending
     raise InputError(f"{path}: unknown kind of output; end its name in {', '.join(endings)}")
 
@@ -42,15 +52,22 @@ def export(
     video: VideoLike | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> None:
-    """Write `result` to `path`. An overlay needs the `video`, and calls `advance` each frame."""
-    path = Path(path)
+    """Write `result` to `path`, unless that is the `video` or a file that it was tracked from.
+
+    An overlay needs the video, and calls `advance` each frame. A SLEAP project links to it.
+    """
+    path, source = Path(path), video.name if isinstance(video, Video) else video
     ending = ending_of(path)
+    check_outputs([path], result.made_from(source).inputs)
     if ending in TEXT_FORMATS:
         with (
             atomic_path(path) as temporary,
             temporary.open("w", encoding="utf-8", newline="") as file,
         ):
             file.writelines(TEXT_FORMATS[ending](result))
+    elif ending in HDF5_FORMATS:
+        link = str(source) if isinstance(source, str | Path) else ""
+        HDF5_FORMATS[ending][1](result, path, link)
     elif ending == ".npz":
         result.save(path)
     elif ending == ".mp4":
@@ -58,6 +75,6 @@ def export(
             raise InputError(f"{path}: an overlay needs the video; give it with --video")
         write_overlay(result, open_video(video), path, advance)
     else:
-        from cyctrack.io.drawing.figures import write_plot  # matplotlib is slow to import
+        from cyctrack.io.drawing.plot import write_plot  # matplotlib is slow to import
 
         write_plot(result, path)

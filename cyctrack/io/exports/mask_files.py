@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
-from cyctrack.files import atomic_path
+from cyctrack.files import atomic_path, names_folder
 from cyctrack.io.exports.movie import outward_movie_writer
 from cyctrack.io.masks import Mask, tint, write_mask
 from cyctrack.io.video.source import Frame, Video
@@ -43,8 +43,8 @@ def _video_writer(path: Path, video: Video, palette: Pixels) -> Iterator[Write]:
 
 
 def mask_writer(path: Path, video: Video, palette: Pixels) -> AbstractContextManager[Write]:
-    if path.suffix.lower() == ".mp4":
-        return _video_writer(path, video, palette)
-    if path.suffix:
+    if names_folder(path):
+        return _folder_writer(path, palette)
+    if path.suffix.lower() != ".mp4":
         raise InputError(f"{path}: end its name in .mp4, or name a folder, without an extension")
-    return _folder_writer(path, palette)
+    return _video_writer(path, video, palette)

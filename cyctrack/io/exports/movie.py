@@ -18,6 +18,8 @@ from cyctrack.io.video.source import Video
 TIME_BASE = Fraction(1, 90_000)
 UNTIMED_RATE = 25
 """Frames per second at which a source without timestamps is played."""
+MAX_STEP = 3600 * 90_000
+"""Ticks for which a frame is shown, at most: an hour. MP4 cannot hold much longer gaps."""
 ENCODER_OPTIONS = {"preset": "ultrafast", "crf": "23"}
 """These videos are for checking results, and slower presets cost more than the tracking."""
 
@@ -50,8 +52,8 @@ def movie_writer(
             if origin is None:
                 origin, last = time, 0
             else:
-                if not math.isnan(time):
-                    step = max(round((time - origin) / TIME_BASE) - last, 1)
+                if not math.isnan(time - origin):
+                    step = round(min(max((time - origin) / TIME_BASE - last, 1), MAX_STEP))
                 last += step
             if size[0] % 2 or size[1] % 2:
                 pixels = np.pad(pixels, [(0, size[1] % 2), (0, size[0] % 2), (0, 0)], "edge")

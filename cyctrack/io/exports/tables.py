@@ -1,21 +1,14 @@
-"""Tracks as CSV: long, wide, and in DeepLabCut's layout."""
+"""Tracks as CSV: long, wide, and for napari."""
 
-import csv
-import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from cyctrack.data.marks import PIXEL_CENTRE
 from cyctrack.data.tracks import TrackResult
-from cyctrack.io.points.tables import PIXEL_CENTRE
-from cyctrack.io.text import to_cell
-
-
-def _line(cells: Sequence[str]) -> str:
-    buffer = io.StringIO()
-    csv.writer(buffer).writerow([to_cell(cell) for cell in cells])
-    return buffer.getvalue().removesuffix("\r\n") + "\n"
+from cyctrack.io.points.tables import NAPARI_TRACKS
+from cyctrack.io.text import csv_line
 
 
 def _stamps(result: TrackResult) -> list[str]:
@@ -35,7 +28,7 @@ def long_csv(result: TrackResult) -> Iterator[str]:
     yield "id,frame,time,x,y,visible,confidence\n"
     stamps = _stamps(result)
     for point, name in enumerate(result.ids.tolist()):
-        cell = _line([name])[:-1]
+        cell = csv_line([name])[:-1]
         rows = zip(stamps, _samples(result, (point, slice(None))), strict=True)
         yield "".join(f"{cell},{stamp},{sample}\n" for stamp, sample in rows)
 
@@ -43,20 +36,17 @@ def long_csv(result: TrackResult) -> Iterator[str]:
 def wide_csv(result: TrackResult) -> Iterator[str]:
     """One row per frame."""
     columns = ("x", "y", "visible", "confidence")
-    yield _line(
+    yield csv_line(
         ["frame", "time", *(f"{name}_{column}" for name in result.ids for column in columns)]
     )
     for frame, stamp in enumerate(_stamps(result)):
         yield ",".join([stamp, *_samples(result, (slice(None), frame))]) + "\n"
 
 
-def deeplabcut_csv(result: TrackResult) -> Iterator[str]:
-    """DeepLabCut's single-animal predictions, which `movement` reads too."""
-    yield _line(["scorer", *["cyctrack"] * (3 * len(result.ids))])
-    yield _line(["bodyparts", *np.repeat(result.ids, 3).tolist()])
-    yield _line(["coords", *["x", "y", "likelihood"] * len(result.ids)])
-    for index, frame in enumerate(result.frames.tolist()):
-        values = np.column_stack(
-            [result.tracks[:, index] - PIXEL_CENTRE, result.confidence[:, index]]
-        )
-        yield ",".join([str(frame), *(f"{value:.3f}" for value in values.ravel().tolist())]) + "\n"
+def napari_tracks(result: TrackResult) -> Iterator[str]:
+    """The array of a napari Tracks layer, which takes numbers only, and no hidden positions."""
+    yield csv_line(NAPARI_TRACKS)
+    for point, (track, visible) in enumerate(zip(result.tracks, result.visible, strict=True)):
+        positions = (track[visible] - PIXEL_CENTRE).tolist()
+        rows = zip(result.frames[visible].tolist(), positions, strict=True)
+        yield "".join(f"{point},{frame},{y:.3f},{x:.3f}\n" for frame, (x, y) in rows)

@@ -55,8 +55,8 @@ def _positions(result: TrackResult) -> NDArray[np.float32]:
 
 
 def nuke_script(result: TrackResult) -> Iterator[str]:
-    """A Tracker4 node. Nuke counts a clip's frames from 1, and y upward."""
-    first = int(result.frames[0]) + 1
+    """A Tracker4 node. Nuke counts a movie's frames from 1, and y upward."""
+    first = int(result.frames[0]) + (1 if result.first_number is None else result.first_number)
 
     def curve(values: NDArray[Any], kind: str = "") -> str:
         keys = " ".join(f"{value:.7g}" for value in values.astype(float).tolist())
@@ -83,6 +83,11 @@ def nuke_script(result: TrackResult) -> Iterator[str]:
 
 def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
     """Motion-tracker keyframes to paste onto a layer. The format has no place for names."""
+    # After Effects takes pasted text for keyframes only if its lines end as on Windows.
+    return (lines.replace("\n", "\r\n") for lines in _keyframe_lines(result))
+
+
+def _keyframe_lines(result: TrackResult) -> Iterator[str]:
     if math.isnan(result.frame_rate) and len(result.frames) > 1:
         raise InputError(NEEDS_RATE)
     header = {
@@ -95,7 +100,8 @@ def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
     yield "Adobe After Effects 6.0 Keyframe Data\n\n"
     yield from (f"\t{key}\t{value:.5g}\n" for key, value in header.items())
     # Keys sit at their true times, so that footage of variable rate stays aligned.
-    frames = np.nan_to_num(result.times * result.frame_rate, nan=result.frames[0]).round(2).tolist()
+    elapsed = np.nan_to_num(result.times * result.frame_rate, nan=result.frames[0])
+    frames = (elapsed + (result.first_number or 0)).round(2).tolist()
     for point, track in enumerate(_positions(result), 1):
         for attribute in ("Feature Center", "Attach Point"):
             yield f"\nMotion Trackers\tTracker #1\tTrack Point #{point}\t{attribute}\n"
@@ -108,6 +114,9 @@ def after_effects_keyframes(result: TrackResult) -> Iterator[str]:
 def blender_script(result: TrackResult) -> Iterator[str]:
     """A script that adds the tracks to a movie clip, with hidden markers disabled."""
     yield BLENDER_SCRIPT
+    if result.first_number is not None:
+        # Markers count from the clip's own first picture, wherever that lies in the scene.
+        yield f"clip.frame_start = {result.first_number}\n"
     for point, (name, track) in enumerate(
         zip(result.ids.tolist(), _positions(result), strict=True)
     ):

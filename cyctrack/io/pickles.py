@@ -1,4 +1,4 @@
-"""Reading benchmark pickles without running anything in them.
+"""Reading pickles without running anything in them.
 
 Even numpy's own constructors are not exposed: given a forged dtype they would read bytes as
 pointers. The file gets stand-ins that build plain arrays and nothing else.
@@ -8,7 +8,7 @@ import math
 import pickle
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -72,19 +72,23 @@ class _Unpickler(pickle.Unpickler):
         return (lambda *arguments: admitted(*arguments)) if callable(admitted) else None
 
 
-def read_pickle(path: Path) -> Any:
+def unpickle(file: BinaryIO, name: str) -> Any:
     """Arrays and plain containers. Anything else is refused before it is imported or called."""
+    try:
+        return _Unpickler(file).load()
+    except (
+        pickle.UnpicklingError,
+        EOFError,
+        TypeError,
+        ValueError,
+        LookupError,
+        AttributeError,
+    ) as error:
+        raise InputError(
+            f"{name}: refused: not a pickle of arrays and plain containers ({error})"
+        ) from None
+
+
+def read_pickle(path: Path) -> Any:
     with path.open("rb") as file:
-        try:
-            return _Unpickler(file).load()
-        except (
-            pickle.UnpicklingError,
-            EOFError,
-            TypeError,
-            ValueError,
-            LookupError,
-            AttributeError,
-        ) as error:
-            raise InputError(
-                f"{path}: refused: not a pickle of arrays and plain containers ({error})"
-            ) from None
+        return unpickle(file, str(path))
