@@ -1,7 +1,6 @@
 """The library's three calls: `track`, `flow` and `segment`."""
 
 import os
-from collections import deque
 from collections.abc import Generator, Mapping
 from pathlib import Path
 
@@ -14,13 +13,13 @@ from cyctrack.io.exports.flow_files import FlowField
 from cyctrack.io.exports.mask_files import Segmented
 from cyctrack.io.points.reading import read_marks
 from cyctrack.io.video.opening import VideoLike, open_video
-from cyctrack.io.video.requests import check_request
+from cyctrack.io.video.source import DamagedVideoError
 from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tracking.dense import DenseFlow
-from cyctrack.tracking.job import TrackingJob
 from cyctrack.tracking.masks import segment_video
-from cyctrack.tracking.observer import Observer
 from cyctrack.tracking.presets import Preset, get_preset
+from cyctrack.tracking.views import Viewer
+from cyctrack.tracking.workspace import Workspace
 
 
 def track(
@@ -62,15 +61,15 @@ def track(
     else:
         marks = list(marks_from_rows(points))
     queries = Queries.from_marks(marks, start if frame is None else frame)
-    check_request(source, queries, start, end, crop)
-    observer = Observer(as_network(weights, device), settings, source.size, resolution, crop)
-    job = TrackingJob(source, queries, observer, start, end)
-    deque(job.steps(), maxlen=0)
-    result = job.result().made_from(video, points, weights)
-    if job.damage is not None:
-        job.damage.result = result
-        raise job.damage
-    return result
+    network = as_network(weights, device)
+    workspace = Workspace(
+        source, queries, network, settings, start=start, end=end, resolution=resolution, crop=crop
+    )
+    try:
+        return workspace.run().made_from(video, points, weights)
+    except DamagedVideoError as damage:
+        damage.result = damage.result and damage.result.made_from(video, points, weights)
+        raise
 
 
 def flow(
@@ -116,5 +115,5 @@ def segment(
     given = masks if isinstance(masks, Mapping) else {start: masks}
     for frame in given:
         footage.check_range(start, end, frame)
-    observer = Observer(as_network(weights, device), get_preset(preset), footage.size, resolution)
-    return segment_video(footage, given, observer, start, None if end is None else end + 1)
+    viewer = Viewer(as_network(weights, device), get_preset(preset), footage.size, resolution)
+    return segment_video(footage, given, viewer, start, None if end is None else end + 1)

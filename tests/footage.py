@@ -12,9 +12,7 @@ import torch
 from cyctrack.data.marks import Queries, marks_from_rows
 from cyctrack.evaluation.synthetic import Layer, Scene, texture
 from cyctrack.io.video.opening import open_video
-from cyctrack.tracking.job import TrackingJob
-from cyctrack.tracking.observer import Observer
-from cyctrack.tracking.presets import PRESETS
+from cyctrack.tracking.workspace import Workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -24,9 +22,8 @@ def errors(tracks, truth):
 
 
 def new_job(network, video, rows, resolution=None, preset="default"):
-    video = open_video(video)
-    observer = Observer(network, PRESETS[preset], video.size, resolution)
-    return TrackingJob(video, Queries.from_marks(marks_from_rows(rows)), observer)
+    marks = Queries.from_marks(marks_from_rows(rows))
+    return Workspace(open_video(video), marks, network, preset, resolution=resolution)
 
 
 def resume_midway(job, resumed, step):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cyctrack import TrackResult
 from cyctrack.io.exports import formats
-from cyctrack.tracking.job import TrackingJob
+from cyctrack.tracking.workspace import Workspace
 
 TRACK = ("track", "v.mp4", "--points", "p.csv")
 
@@ -117,7 +117,7 @@ def test_ranks_share_the_videos(torchrun):
 
 def test_ctrl_c_saves_the_tracks_so_far_and_resume_finishes(cli, monkeypatch):
     cli(*TRACK, "--out", "whole.csv")
-    steps = TrackingJob.steps
+    steps = Workspace.steps
 
     def interrupted(job):
         for count, _ in enumerate(steps(job)):
@@ -126,7 +126,7 @@ def test_ctrl_c_saves_the_tracks_so_far_and_resume_finishes(cli, monkeypatch):
             yield
 
     with monkeypatch.context() as patch:
-        patch.setattr(TrackingJob, "steps", interrupted)
+        patch.setattr(Workspace, "steps", interrupted)
         assert "--resume" in cli(*TRACK, "--out", "t.csv", status=130)
     assert new_files() == ["v.partial.npz", "whole.csv"]
     assert TrackResult.load("v.partial.npz").frames.tolist() == [0, 1, 2, 3]

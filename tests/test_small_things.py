@@ -10,8 +10,8 @@ from footage import errors, new_job, picture, poses, render, resume_midway, slid
 
 import cyctrack
 from cyctrack.evaluation.synthetic import Layer, Scene
-from cyctrack.tracking import point_set
-from cyctrack.tracking.small_things import is_small
+from cyctrack.tracking.points import point_set
+from cyctrack.tracking.points.close_up import is_small
 
 SIZE, RESOLUTION = (384, 216), 58
 """Reduced as much as 1080p is by default."""

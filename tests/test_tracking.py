@@ -53,9 +53,8 @@ def test_the_example_is_hidden_behind_the_post_and_found_again(network):
     result = cyctrack.track(EXAMPLES / "disc.mp4", EXAMPLES / "disc.points.csv", network)
     assert result.visible[~visible].mean() < 0.25
     assert result.visible[:, -10:].all()
-    assert errors(result.tracks, truth)[:, -10:].max() < 2.5
-    # The file's encoder moves in whole pixels, so it shows slow layers up to a pixel late.
-    assert np.median(errors(result.tracks, truth)[visible]) < 1
+    assert errors(result.tracks, truth)[:, -10:].max() < 1
+    assert np.median(errors(result.tracks, truth)[visible]) < 0.4
 
 
 def test_a_point_does_not_stick_to_a_long_occluder(network):
@@ -69,9 +68,7 @@ def test_a_point_does_not_stick_to_a_long_occluder(network):
     truth, visible = scene.tracks(points)
     result = cyctrack.track(render(scene), points, network)
     assert not visible[:, 10:38].any()
-    assert not result.visible[:, 10:15].any()
-    # The cover has the ground's kind of texture, so a long search may meet a look-alike on it.
-    assert result.visible[:, 10:38].mean() < 0.25
+    assert not result.visible[:, 10:38].any()
     assert result.visible[:, -1].all()
     assert errors(result.tracks, truth)[:, -1].max() < 1
 
@@ -90,10 +87,8 @@ def test_a_jolt_of_the_camera_loses_nothing(network):
     frames = np.stack([wide[:, left : left + 192] for left in (0, 1, 2, 62, 63, 64)])
     points = np.array([(x, y) for x in range(80, 180, 10) for y in range(10, 120, 10)])
     result = cyctrack.track(frames, points, network)
-    # A leap is doubted, so a point on a bland spot may be called hidden for a frame or two.
-    assert result.visible[:, 3].mean() > 0.9
-    assert (errors(result.tracks[:, 3], points - [62, 0]) < 0.5).mean() > 0.95
-    assert result.visible[:, [0, 1, 2, 5]].all()
+    assert result.visible.all()
+    assert errors(result.tracks[:, 3], points - [62, 0]).max() < 0.5
     assert errors(result.tracks[:, 5], points - [64, 0]).max() < 0.5
 
 
@@ -201,7 +196,7 @@ def test_stopping_after_any_frame_resumes_to_the_same_result(network, resolution
     for _ in job.steps():
         saved.append(Path(f"{len(saved)}.npz"))
         job.result().save(saved[-1], job.snapshot())
-    assert len(saved) == 13
+    assert len(saved) == 5 + 6
     for snapshot in saved:
         resumed = new_job(network, path, rows, resolution)
         resumed.restore(dict(np.load(snapshot)), snapshot.name)

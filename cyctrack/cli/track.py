@@ -80,11 +80,18 @@ def track(
             check_exportable(output, video)
 
         from cyctrack.model.weights import fingerprint
-        from cyctrack.tracking.job import TrackingJob
-        from cyctrack.tracking.observer import Observer
+        from cyctrack.tracking.workspace import Workspace
 
-        observer = Observer(network(), settings, video.size, resolution, box)
-        job = TrackingJob(video, queries, observer, start, end)
+        job = Workspace(
+            video,
+            queries,
+            network(),
+            settings,
+            start=start,
+            end=end,
+            resolution=resolution,
+            crop=box,
+        )
         partial = Partial(job, stem_of(path), outputs[0].parent, len(videos) > 1)
         chosen = video.identity, fps, fingerprint(network()), preset, resolution, box, start, end
         receipt = Receipt(path, out or [], queries, *chosen)

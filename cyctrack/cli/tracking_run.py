@@ -22,7 +22,7 @@ from cyctrack.files import first_free, numbered_names
 
 if TYPE_CHECKING:
     from cyctrack.io.video.source import Video
-    from cyctrack.tracking.job import TrackingJob
+    from cyctrack.tracking.workspace import Workspace
 
 ENDING = ".partial.npz"
 SAVE_SECONDS = 60
@@ -32,7 +32,7 @@ SAVE_SECONDS = 60
 class Partial:
     """The file that holds a job's tracks so far. It never replaces another run's."""
 
-    def __init__(self, job: "TrackingJob", stem: str, output_folder: Path, batch: bool) -> None:
+    def __init__(self, job: "Workspace", stem: str, output_folder: Path, batch: bool) -> None:
         self.job, self.stem, self.batch = job, stem, batch
         self.folder = Path() if os.access(".", os.W_OK) else output_folder
         self.path: Path | None = None
@@ -60,8 +60,7 @@ class Partial:
         return False
 
     def save(self) -> None:
-        if not len((result := self.job.result()).frames):
-            return
+        result = self.job.partial_result()
         extra = self.job.snapshot() | {"video": np.array(self.job.video.identity)}
         names = numbered_names(str(self.folder / self.stem), [ENDING])
         with nullcontext([self.path]) if self.path else first_free(names) as (path,):
@@ -110,7 +109,7 @@ class Outputs:
             raise
 
 
-def run_and_write(job: "TrackingJob", partial: Partial, outputs: Outputs) -> None:
+def run_and_write(job: "Workspace", partial: Partial, outputs: Outputs) -> None:
     saved = time.monotonic()
     with (
         progress_bar(Path(job.video.name).name, job.progress[1]) as update,

@@ -1,55 +1,51 @@
-"""Telling the user which tracks deserve a look, and from which frame."""
+"""Telling the user how far the tracks can be trusted, and where to look."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from cyctrack.data.tracks import TrackResult
+from cyctrack.data.tracks import SURE_ABOVE, TrackResult
 
-DOUBTFUL_BELOW = 0.65
-DOUBTFUL_FRAMES = 5
-"""A track is doubtful from where its confidence stays below that for this many frames."""
 MAX_LISTED = 10
+MAX_NAMED = 4
+"""Points in the summary's list, and beside each frame to check."""
 
 
-def _trouble(result: TrackResult, point: int) -> tuple[int, str] | None:
-    """How serious a point's trouble is, 0 being worst, and its description."""
-    frames, seen = result.frames, np.flatnonzero(result.visible[point])
-    if not len(seen):
-        return 0, "never seen"
-    for end, step in ((seen[-1], 1), (seen[0], -1)):
-        if 0 <= end + step < len(frames):
-            xy = result.tracks[point, end + step]
-            left = ((xy < 0) | (xy > result.size)).any()
-            since = f"from frame {frames[end + 1]}" if step > 0 else f"before frame {frames[end]}"
-            return (2, f"out of the picture {since}") if left else (0, f"lost {since}")
-    unsure = result.confidence[point] < DOUBTFUL_BELOW
-    if len(unsure) >= DOUBTFUL_FRAMES:
-        for first in np.flatnonzero(sliding_window_view(unsure, DOUBTFUL_FRAMES).all(axis=1)):
-            last = first + np.argmin([*unsure[first:], False]) - 1
-            state = (
-                "doubtful"
-                if result.visible[point, first : last + 1].all()
-                else "hidden or doubtful"
-            )
-            return 1, f"{state} from frame {frames[first]} to {frames[last]}"
-    return None
+def _spell(result: TrackResult, point: int) -> str:
+    """A point's longest spell of doubt."""
+    frames, xy = result.frames, result.tracks[point]
+    unsure = np.pad(result.confidence[point] <= SURE_ABOVE, 1)
+    starts, stops = np.flatnonzero(np.diff(unsure)).reshape(-1, 2).T
+    longest = (stops - starts).argmax()
+    spell = slice(starts[longest], stops[longest])
+    state = "doubtful" if result.visible[point, spell].mean() > 0.5 else "hidden or lost"
+    if ((xy[spell] < 0) | (xy[spell] > result.size)).any(1).mean() > 0.5:
+        state = "out of the picture"
+    more = f", and {len(starts) - 1} shorter spells" if len(starts) > 1 else ""
+    return f"{state} from frame {frames[spell][0]} to {frames[spell][-1]}{more}"
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that only all is 100%."""
+    return f"{int(100 * share)}%"
 
 
 def summarise(result: TrackResult) -> list[str]:
     """Lines for the terminal, the worst tracks first."""
-    points, length = result.visible.shape
-    found = ((_trouble(result, point), name) for point, name in enumerate(result.ids.tolist()))
-    troubles = sorted(
-        ((trouble, name) for trouble, name in found if trouble), key=lambda item: item[0][0]
-    )
+    (points, length), sure = result.visible.shape, (result.confidence > SURE_ABOVE).mean(1)
+    doubted = [point for point in np.argsort(sure, kind="stable").tolist() if sure[point] < 1]
     lines = [
-        f"Tracked {points} points over {length} frames; {points - len(troubles)} without trouble."
+        f"Tracked {points} points over {length} frames; {points - len(doubted)} without trouble. "
+        f"{_percent(sure.mean())} of all positions are sure."
     ]
-    lines += [f"  {name}: {text}" for (_, text), name in troubles[:MAX_LISTED]]
-    if len(troubles) > MAX_LISTED:
-        lines.append(f"  and {len(troubles) - MAX_LISTED} more")
-    if troubles and troubles[0][0][0] < 2:
+    for point in doubted[:MAX_LISTED]:
         lines.append(
-            "To correct a track, add a row with its id, a frame and where it is on that frame."
+            f"  {result.ids[point]}: {_percent(sure[point])} sure; {_spell(result, point)}"
         )
+    if len(doubted) > MAX_LISTED:
+        lines.append(f"  and {len(doubted) - MAX_LISTED} more")
+    if advice := result.frames_to_check():
+        lines.append("One more mark would help most on these frames, best first:")
+    for frame, names, since in advice:
+        more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+        listed = ", ".join(names[:MAX_NAMED]) + more
+        lines.append(f"  frame {frame}: {listed} (in doubt since frame {since})")
     return lines

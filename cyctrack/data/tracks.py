@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cyctrack.data.advice import Advice, advise
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path, check_outputs
 
@@ -19,8 +20,6 @@ SURE_ABOVE = 0.9
 """The confidence above which a point is reported visible, and the user need not look."""
 FORMAT_VERSION = 2
 """Version 1 has no `hidden_marks` or `first_number`."""
-SURE_ABOVE = 0.9
-"""Above this confidence, the user need not look."""
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -43,7 +42,7 @@ class TrackResult:
     visible: NDArray[np.bool_]
     """(N, T)."""
     confidence: NDArray[np.float32]
-    """(N, T): the chance that the point is visible and the position is on it."""
+    """(N, T): the chance that the point is visible, and is still the thing that was marked."""
     ids: NDArray[np.str_]
     """(N,) names."""
     queries: NDArray[np.float32]
@@ -117,6 +116,10 @@ class TrackResult:
         """A copy that protects those of `inputs` that are paths."""
         paths = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
         return replace(self, inputs=(*self.inputs, *(path.absolute() for path in paths)))
+
+    def frames_to_check(self, count: int = 3) -> list[Advice]:
+        """Up to `count` frames on which one more mark would help most, best first."""
+        return advise(self, count, SURE_ABOVE)
 
     @property
     def frame_rate(self) -> float:

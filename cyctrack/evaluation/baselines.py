@@ -18,8 +18,8 @@ from cyctrack.io.video.source import resize
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import inside, length, pixel_centres, sample
 from cyctrack.tracking.dense import link_both_ways
-from cyctrack.tracking.observer import Framing, as_tensor, encode
 from cyctrack.tracking.presets import Preset
+from cyctrack.tracking.views import Framing, as_tensor, encode
 
 Tracks = tuple[NDArray[Any], NDArray[np.bool_]]
 PointTracker = Callable[[Pixels, NDArray[Any]], Tracks]
@@ -47,7 +47,7 @@ def chained_flow(network: Network, preset: Preset) -> PointTracker:
     """The dense head alone, frame to frame. A point is lost for good once a round trip misses."""
 
     def tracker(frames: Pixels, queries: NDArray[Any]) -> Tracks:
-        framing = Framing(network.device, preset, (frames.shape[2], frames.shape[1]))
+        framing = Framing(preset, (frames.shape[2], frames.shape[1]))
         rows = torch.tensor(queries, dtype=torch.float32)
         starts = rows[:, 0].to(network.device)
         xy = framing.to_working(rows[:, 1:]).repeat(len(frames), 1, 1)

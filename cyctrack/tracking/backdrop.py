@@ -106,9 +106,13 @@ def _peaks(field: NDArray[Any], radius: float) -> tuple[Tensor, Tensor]:
     plane = torch.from_numpy(field)[None, None]
     around = sample(plane, xy[None, :, None] + ring(2 * radius, 12))[0, 0].topk(2).values[:, 1]
     alone = (heights - around).where(around < ALONE * heights, 0)
-    rows = alone.argsort(descending=True, stable=True)[: min(int(alone.count_nonzero()), MAX_SPECKS)]
+    rows = alone.argsort(descending=True, stable=True)[
+        : min(int(alone.count_nonzero()), MAX_SPECKS)
+    ]
     near = torch.cat([ring(radius / 3, 6), ring(radius * 2 / 3, 12)])
-    weights = (sample(plane, xy[None, rows, None] + near)[0, 0] - around[rows, None]).clamp(min=1e-3)
+    weights = (sample(plane, xy[None, rows, None] + near)[0, 0] - around[rows, None]).clamp(
+        min=1e-3
+    )
     return xy[rows] + weights @ near / weights.sum(1, keepdim=True), heights[rows]
 
 

@@ -23,6 +23,8 @@ CUT_CHANGE = 10.0
 """A cut leaves fewer patches than that matched, and changes the picture by more grey levels."""
 GIST = 12
 """Side of the thumbnail by which a shot is recognised when it comes back."""
+SAME_SHOT = 0.75
+"""The correlation of two frames' gists at which it has."""
 
 
 class Glance(NamedTuple):
@@ -79,9 +81,7 @@ def _match(
     return grid[good], there[good]
 
 
-def _fit(
-    starts: NDArray[np.float32], ends: NDArray[np.float32]
-) -> tuple[NDArray[np.float64], int]:
+def _fit(starts: NDArray[np.float32], ends: NDArray[np.float32]) -> tuple[NDArray[np.float64], int]:
     """The (3, 3) shift, turn and zoom that most of the patches share, and how many do."""
     matrix = np.eye(3)
     if len(starts) < 3:

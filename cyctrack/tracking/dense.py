@@ -32,9 +32,9 @@ from cyctrack.model.sampling import (
 )
 from cyctrack.model.threads import workers_for
 from cyctrack.parallel import Workers
-from cyctrack.tracking.observer import as_tensor, encode
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.variational import refine_flow
+from cyctrack.tracking.views import as_tensor, encode
 
 CLOSES_WITHIN = 1.5
 CLOSES_SHARE = 0.05

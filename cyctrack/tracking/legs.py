@@ -48,9 +48,14 @@ class Legs(Rows):
             np.where(first, frames.start - 1, np.roll(frame, 1)) + 1,
         ]
         ways = np.repeat([FORWARD, BACKWARD], len(frame))
-        point, frame, xy = (torch.tensor(np.concatenate([x, x])) for x in (marks.point, frame, marks.xy))
+        point, frame, xy = (
+            torch.tensor(np.concatenate([x, x])) for x in (marks.point, frame, marks.xy)
+        )
         last = torch.tensor(np.concatenate(ends)).clamp(max=frames.stop - 1)
-        begun, beliefs = torch.zeros(len(ways), dtype=torch.bool), map(Belief.start, [len(ways)] * 2)
+        begun, beliefs = (
+            torch.zeros(len(ways), dtype=torch.bool),
+            map(Belief.start, [len(ways)] * 2),
+        )
         legs = cls(point, torch.tensor(ways), frame, xy, last, frame.clone(), begun, *beliefs)
         return legs[(frame != last) & (frame < frames.stop)]
 
@@ -61,7 +66,13 @@ class Legs(Rows):
             hidden[point].append(frame)
         columns = (column.tolist() for column in (self.point, self.frame, self.last, self.xy))
         return [
-            (marks.ids[point], frame, last, *xy, *(at for at in hidden[point] if (at - frame) * (last - at) >= 0))
+            (
+                marks.ids[point],
+                frame,
+                last,
+                *xy,
+                *(at for at in hidden[point] if (at - frame) * (last - at) >= 0),
+            )
             for point, frame, last, xy in zip(*columns, strict=True)
         ]
 

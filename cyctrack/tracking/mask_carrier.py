@@ -35,6 +35,8 @@ EDGE_WINDOW, EDGE_NOISE = 4, 1e-3
 TYPICAL_BEST = 0.8
 """Taken off every similarity, so that the best ones lie where bfloat16 is precise."""
 CELLS_AT_ONCE = 512
+EVIDENCE, RECOGNISED = 8, 0.7
+"""After a cut, the objects are in view if this many cells are this similar to theirs."""
 
 
 class _Remembered(NamedTuple):
@@ -119,15 +121,29 @@ class MaskCarrier:
                     score.clamp_(min=(part @ keys.T).amax(0))
         return scores.view(1, -1, *self.cells[::-1])
 
+    def knows(self, frame: Encoded) -> bool:
+        """Whether a frame after a cut shows the remembered objects, and not merely their like."""
+        alike = self._affinity(self._describe(frame))[0].flatten(1)
+        found = alike[1:].amax(0).topk(min(EVIDENCE, alike.shape[1])).values
+        return bool(found.mean() > RECOGNISED - TYPICAL_BEST)
+
+    def _voted(self, frame: Encoded, current: _Remembered) -> Tensor:
+        """(1, K, H, W) probabilities by affinity alone."""
+        voted = (resize_field(self._affinity(current), frame.size) / TEMPERATURE).softmax(1)
+        return _guided(voted, frame.pixels)
+
+    def find_again(self, frame: Encoded) -> None:
+        """Move on to a frame that no flow leads to."""
+        self.labels = self._voted(frame, self._describe(frame))
+
     def step(self, frame: Encoded, forward: Link, backward: Link) -> None:
         """Move on to `frame`, given the links from the previous frame to it and back."""
         for remembered in (*self.given, *self.recent):
             remembered.xy.add_(sample(forward.flow, remembered.xy[None])[0].T)
         current = self._describe(frame)
-        voted = (resize_field(self._affinity(current), frame.size) / TEMPERATURE).softmax(1)
-        origins = pixel_centres(frame.size, voted.device) + backward.flow.movedim(1, -1)
+        origins = pixel_centres(frame.size, self.xy.device) + backward.flow.movedim(1, -1)
         carried = sample(self.labels, origins)
-        mixed = torch.lerp(_guided(voted, frame.pixels), carried, backward.visible * FLOW_SHARE)
+        mixed = torch.lerp(self._voted(frame, current), carried, backward.visible * FLOW_SHARE)
         mixed = mixed.pow_(SHARPEN).add_(1e-6)
         self.labels = mixed / mixed.sum(1, keepdim=True)
         self.age += 1

@@ -16,9 +16,10 @@ from cyctrack.io.video.source import Frames, Video
 from cyctrack.model.sampling import resize_field
 from cyctrack.model.threads import workers_for
 from cyctrack.parallel import Workers
+from cyctrack.tracking.camera import SAME_SHOT, Camera, camera_between
 from cyctrack.tracking.dense import Link, link_both_ways
 from cyctrack.tracking.mask_carrier import MaskCarrier
-from cyctrack.tracking.observer import Observation, Observer
+from cyctrack.tracking.views import View, Viewer
 
 FLOW_ITERATIONS = 3
 
@@ -41,10 +42,10 @@ def _checked(masks: Mapping[int, ArrayLike], size: Size) -> dict[int, Pixels]:
 
 
 def segment_video(
-    video: Video, masks: Mapping[int, ArrayLike], observer: Observer, start: int, stop: int | None
+    video: Video, masks: Mapping[int, ArrayLike], viewer: Viewer, start: int, stop: int | None
 ) -> Generator[Segmented, None, None]:
     """Carry the (H, W) labels given for some frames back to `start`, and then on to `stop`."""
-    given, network = _checked(masks, video.size), observer.network
+    given, network = _checked(masks, video.size), viewer.network
     values = np.unique(np.concatenate([[0], *map(np.unique, given.values())])).astype(np.uint8)
 
     def one_hot(labels: Pixels) -> Tensor:
@@ -52,7 +53,7 @@ def segment_video(
             torch.from_numpy(labels == value).to(network.device)[None, None].float()
             for value in values
         )
-        return torch.cat([resize_field(plane, observer.working_size) for plane in planes], dim=1)
+        return torch.cat([resize_field(plane, viewer.working_size) for plane in planes], dim=1)
 
     def decide(labels: Tensor) -> Pixels:
         present = (labels[0].amax((1, 2)) > 0.1).nonzero()[:, 0]
@@ -63,22 +64,32 @@ def segment_video(
             values[present.cpu().numpy()][full[0].movedim(0, -1).argmax(-1).cpu().numpy()]
         )
 
-    def link(pair: tuple[Observation, Observation]) -> tuple[Observation, Link, Link]:
-        return pair[1], *link_both_ways(network, pair[0].encoded, pair[1].encoded, FLOW_ITERATIONS)
+    def link(pair: tuple[View, View]) -> tuple[View, Camera, Link, Link]:
+        before, after = pair
+        links = link_both_ways(network, before.encoded, after.encoded, FLOW_ITERATIONS)
+        return after, camera_between(before.glance, after.glance), *links
 
     def carry(frames: Frames, workers: Workers, backward: bool) -> Iterator[Segmented]:
         with closing(frames):
-            seen = observer.watch(frames, workers, with_luma=False)
+            seen = viewer.watch(frames, workers)
             first = next(seen)
             carrier = MaskCarrier(first.encoded, one_hot(given[first.frame.index]))
             if not backward:
                 yield Segmented(first.frame, given[first.frame.index], backward)
-            for current, *links in workers.map(link, pairwise(chain([first], seen))):
-                carrier.step(current.encoded, *links)
-                labels = decide(carrier.labels)
+            shot = None  # the gist of the objects' shot, while another is shown
+            for current, camera, forward, back in workers.map(link, pairwise(chain([first], seen))):
+                if shot is None and camera.cut and camera.gists:
+                    shot = camera.gists[0]
+                if shot is None:
+                    carrier.step(current.encoded, forward, back)
+                elif shot @ current.glance.gist > SAME_SHOT or carrier.knows(current.encoded):
+                    carrier.find_again(current.encoded)
+                    shot = None
+                labels = decide(carrier.labels) * (shot is None)
                 if (told := given.get(current.frame.index)) is not None:
                     labels = np.where(told > 0, told, labels * ~np.isin(labels, told))
                     carrier.tell(current.encoded, one_hot(labels))
+                    shot = None
                 yield Segmented(current.frame, labels, backward)
 
     def both_ways() -> Generator[Segmented, None, None]:

@@ -7,14 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cyctrack.data.marks import Queries
+from cyctrack.data.tracks import VISIBLE_ABOVE
 from cyctrack.tracking.legs import BACKWARD, FORWARD
 
 Floats = NDArray[np.float32]
+AGREE_WITHIN = 4.0
+"""Working pixels between the two ways at which they start to disagree; at twice that, fully."""
+COINCIDENCE = 0.1
+"""The chance that two ways that are both wrong agree all the same."""
 
 
-def merge(forward: Floats, backward: Floats, scale: Floats) -> Floats:
-    """placeholder"""
-    return np.where((forward[..., 2] >= backward[..., 2])[..., None], forward, backward)
+def merge(forward: Floats, backward: Floats, share: Floats, scale: Floats) -> Floats:
+    """One from (M, 3) samples of each way, an (M,) `share` of the way from one mark to the next.
+
+    Together they are a cycle. Where they agree, each confirms the other, and their blend cancels
+    their drift. Where they do not, one at most is right, and the surer one is doubted for it.
+    """
+    ahead, behind = (each[:, 2].clip(0, 1 - 1e-4) for each in (forward, backward))
+    apart = np.hypot(*((forward[:, :2] - backward[:, :2]) / scale).T)
+    agreement = (2 - apart / AGREE_WITHIN).clip(0, 1)
+    odds = ahead / (1 - ahead) * (1 - share), behind / (1 - behind) * share
+    wins = odds[1] > odds[0]
+    surer, other = np.where(wins, behind, ahead), np.where(wins, ahead, behind)
+    alone = surer * (1 - other) / (1 - surer * other)
+    together = surer * other / (surer * other + COINCIDENCE * (1 - surer) * (1 - other))
+    both_seen = np.minimum(ahead, behind) > VISIBLE_ABOVE
+    together = np.where(both_seen, together, np.maximum(ahead, behind))
+    blend = wins + (share - wins) * agreement * both_seen
+    xy = forward[:, :2] + (backward[:, :2] - forward[:, :2]) * blend[:, None]
+    return np.column_stack([xy, alone + (together - alone) * agreement])
 
 
 class Samples:
@@ -39,7 +61,7 @@ class Samples:
         self.values[way][rows, target] = old.values[way][rows, source]
         self.known[way][rows, target] = old.known[way][rows, source]
 
-    def merged(self, frames: range, scale: Floats) -> Floats:
+    def merged(self, frames: range, marks: Queries, scale: Floats) -> Floats:
         """(N, T, 3) on some of the frames, NaN and hidden where no leg has come yet.
 
         A working pixel is (2,) `scale` source pixels.
@@ -52,9 +74,17 @@ class Samples:
         merged = forward.copy()
         merged[~ahead] = np.nan, np.nan, 0
         merged[behind] = backward[behind]
-        both = ahead & behind
-        merged[both] = merge(forward[both], backward[both], scale)
+        marked = np.split(marks.frame, np.flatnonzero(marks.is_first)[1:])
+        for point in np.flatnonzero((ahead & behind).any(1)):
+            at = point, np.flatnonzero(ahead[point] & behind[point])
+            share = np.interp(at[1] + frames.start, marked[point], range(len(marked[point]))) % 1
+            merged[at] = merge(forward[at], backward[at], share.astype(np.float32), scale)
         return merged
+
+    def reached(self) -> range:
+        """The frames up to the last one that any leg has come to."""
+        known = np.flatnonzero(self.known[FORWARD].any(1) | self.known[BACKWARD].any(1))
+        return self.frames[: known.max(initial=0) + 1]
 
     def arrays(self, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
         for way, known in self.known.items():

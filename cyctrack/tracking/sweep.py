@@ -101,30 +101,43 @@ class Sweep:
         self.records = list(filter(len, (record[record.leg >= 0] for record in self.records)))
 
     def settle(
-        self, shown: Mapping[int, tuple[View, Camera]], legs: Legs, samples: Samples, workers: Workers
+        self,
+        shown: Mapping[int, tuple[View, Camera]],
+        legs: Legs,
+        samples: Samples,
+        workers: Workers,
     ) -> None:
         """End the block: make its return trips, and give its frames their final confidence."""
         if not self.records:
             return
-        record, frames = Record.join(self.records), range(self.first_needed, self.frame + self.way, self.way)
+        record, frames = (
+            Record.join(self.records),
+            range(self.first_needed, self.frame + self.way, self.way),
+        )
         if self.viewer.preset.return_trips and len(frames) > 1:
             views, cameras = zip(*(shown[frame] for frame in frames), strict=True)
             rows, column = record.leg.unique(return_inverse=True)
             time = (record.frame - frames.start) * self.way
-            xy, seen = torch.zeros(len(frames), len(rows), 2), torch.zeros(len(frames), len(rows), dtype=torch.bool)
+            xy, seen = (
+                torch.zeros(len(frames), len(rows), 2),
+                torch.zeros(len(frames), len(rows), dtype=torch.bool),
+            )
             xy[time, column], seen[time, column] = record.sighting.xy, record.sighting.score > 0
 
             def go_back(part: tuple[Tensor, Tensor]) -> Tensor:
                 return return_trips(self.returner, views, cameras[1:], *part)
 
-            parts = list(zip(*(each.split(self.points.group, 1) for each in (xy, seen)), strict=True))
-            misses = torch.cat(list((workers.map if len(parts) > 1 else map)(go_back, parts)), dim=1)
-            home = misses[seen.byte().argmax(0), torch.arange(len(rows))]
+            parts = list(
+                zip(*(each.split(self.points.group, 1) for each in (xy, seen)), strict=True)
+            )
+            misses = torch.cat(
+                list((workers.map if len(parts) > 1 else map)(go_back, parts)), dim=1
+            )
             for now, frame in list(enumerate(frames))[1:]:
                 at = ((time == now) & (legs.frame[record.leg] != frame)).nonzero()[:, 0]
                 leg, sighting = record.leg[at], record.sighting[at]
-                belief = legs.settled[leg]
-                confidence = belief.update(sighting, misses[now, column[at]], home[column[at]])
+                belief, (before, here) = legs.settled[leg], misses[now - 1 : now + 1, column[at]]
+                confidence = belief.update(sighting, (before, here))
                 legs.settled[leg] = belief
                 samples.write(self.way, frame, legs.point[leg], sighting.source_xy, confidence)
             legs.belief[rows] = legs.settled[rows]

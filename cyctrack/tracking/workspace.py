@@ -1,13 +1,13 @@
-"""A video's marks, and the stretches tracked between them. The CLI, the API and the editor drive it."""
+"""A video's marks, and the stretches tracked between them: what every interface drives."""
 
-import hashlib
 import json
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, count, pairwise, takewhile
+from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -159,7 +159,9 @@ class Workspace:
             self.sweeps.append(sweep := Sweep(self.viewer, way, frame))
         return sweep, allowed
 
-    def _show(self, first: int, way: int, workers: Workers) -> Generator[tuple[View, Camera], None, None]:
+    def _show(
+        self, first: int, way: int, workers: Workers
+    ) -> Generator[tuple[View, Camera], None, None]:
         """Each frame from `first` as far as any leg goes, with the camera's step to it."""
         last = int((self.legs.last[self.legs.way == way] * way).max()) * way
         if way == FORWARD:
@@ -189,8 +191,12 @@ class Workspace:
                     continue
                 if fresh := frame != sweep.frame:
                     self._done += bool(sweep.points)
-                    sweep.step(view, camera, legs, hidden[hidden[:, 1] == frame, 0], self.samples, workers)
-                for other in [s for s in self.sweeps if (s.way, s.frame) == (way, frame) and s is not sweep]:
+                    sweep.step(
+                        view, camera, legs, hidden[hidden[:, 1] == frame, 0], self.samples, workers
+                    )
+                for other in [
+                    s for s in self.sweeps if (s.way, s.frame) == (way, frame) and s is not sweep
+                ]:
                     sweep.absorb(other)
                     self.sweeps.remove(other)
                 sweep.take_up(view, legs)
@@ -226,7 +232,7 @@ class Workspace:
     def result(self, frames: range | None = None) -> TrackResult:
         """The tracks so far, or some `frames` of them. What is not tracked yet is NaN and hidden."""
         marks, frames = self.marks, frames or self.frames
-        samples = self.samples.merged(frames, self.viewer.scale.numpy())
+        samples = self.samples.merged(frames, marks, self.viewer.scale.numpy())
         shown = (marks.frame >= frames.start) & (marks.frame < frames.stop)
         given = np.column_stack([marks.xy, np.ones(len(marks.xy))])
         samples[marks.point[shown], marks.frame[shown] - frames.start] = given[shown]
@@ -243,4 +249,53 @@ class Workspace:
             corrections=rows[~marks.is_first],
             hidden_marks=marks.hidden,
             pixel_aspect=float(self.video.pixel_aspect),
+            first_number=self.video.first_number,
         )
+
+    def partial_result(self) -> TrackResult:
+        """The result as far as tracking has come, or up to the damage."""
+        return self.result(None if self.damage else self.samples.reached())
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.network)
+
+    def _identity(self) -> dict[str, str]:
+        """What must be unchanged for a snapshot to go on to the same result."""
+        marks, viewer = self.marks, self.viewer
+        arrays = marks.point, marks.frame, marks.xy, marks.hidden
+        parts = {
+            "video": [self.video.identity, self.video.fps],
+            "points": [marks.ids, *(array.tobytes() for array in arrays)],
+            "weights": self._fingerprint,
+            "settings": [viewer.preset, viewer.box, viewer.working_size, self.start, self.end],
+            "cyctrack version": STATE_VERSION,
+        }
+        return {name: sha256(ascii(part).encode()).hexdigest() for name, part in parts.items()}
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        """Arrays from which `restore` goes on. Their names all start with `resume`."""
+        # A repaired copy of a damaged video must be tracked afresh.
+        state = {"identity": {} if self.damage else self._identity(), "sweeps": len(self.sweeps)}
+        sweeps = (sweep.arrays(f"resume.sweep{at}") for at, sweep in enumerate(self.sweeps))
+        arrays = chain(
+            self.legs.arrays("resume.legs"), self.samples.arrays("resume.samples"), *sweeps
+        )
+        return {name: array.copy() for name, array in arrays} | {
+            "resume": np.array(json.dumps(state))
+        }
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]], name: str) -> None:
+        """Take up a snapshot of the same video, marks and settings. `name` is for messages."""
+        state = json.loads(str(arrays.get("resume", "{}")))
+        if not state.get("identity"):
+            raise InputError(f"{name}: is not from an interrupted run, so it cannot be resumed")
+        for part, digest in reversed(self._identity().items()):
+            if state["identity"].get(part) != digest:
+                raise InputError(f"{name}: cannot be resumed with different {part}")
+        if (legs := Legs.from_arrays(arrays, "resume.legs", self.viewer.network.device)) is None:
+            raise InputError(f"{name}: is incomplete, so it cannot be resumed")
+        self.legs = legs
+        self.samples.restore(arrays, "resume.samples")
+        prefixes = (f"resume.sweep{at}" for at in range(state["sweeps"]))
+        self.sweeps = [Sweep.from_arrays(self.viewer, arrays, prefix) for prefix in prefixes]

@@ -16,14 +16,27 @@ from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.model.sampling import inside, length, sample, size_of, to_grey
-from cyctrack.tracking.follower import Follower
-from cyctrack.tracking.presets import PRESETS
+from cyctrack.tracking.points.estimate import chance
+from cyctrack.tracking.points.plain import step_plainly
+from cyctrack.tracking.points.templates import Matcher
+from cyctrack.tracking.presets import Matching
 from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import LongCycleConfig
 from cyctrack.training.known_legs import Legs
 from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
 
-TEACHER = PRESETS["default"]
+TEACHER = Matching(
+    easy_above=5.0,
+    easy_frames=3,
+    examine_every=1,
+    locating_steps=2,
+    refresh_periods=(1, 6),
+    agreement=3.0,
+    consensus=0.7,
+    refind_margin=2.0,
+    caution=0.4,
+)
+"""Part of the recipe, and so spelled out: tuning a preset must not change what is taught."""
 SURE = 0.54
 """The confidence that a point needs on every frame of the way, both out and back."""
 SLACK = 0.5
@@ -45,14 +58,14 @@ class Walk(NamedTuple):
 
 def follow_through(network: Network, frames: list[Encoded], xy: Tensor) -> tuple[Tensor, Tensor]:
     """(T, N, 2) tracks and (T, N) confidence of (N, 2) positions on the first of `frames`."""
-    follower = Follower(network, TEACHER)
-    memory = follower.start(frames[0], xy)
-    tracks, confidence = [xy], [memory.confidence]
+    matcher = Matcher(network, TEACHER)
+    memory = matcher.start(frames[0], xy.cpu())
+    tracks, scores = [memory.xy.clone()], [memory.score.clone()]
     for frame in frames[1:]:
-        follower.step(memory, frame)
+        step_plainly(matcher, memory, frame)
         tracks.append(memory.xy.clone())
-        confidence.append(memory.confidence)
-    return torch.stack(tracks), torch.stack(confidence)
+        scores.append(memory.score.clone())
+    return torch.stack(tracks).to(xy.device), chance(torch.stack(scores)).to(xy.device)
 
 
 def lively_points(frames: Tensor, count: int) -> Tensor:

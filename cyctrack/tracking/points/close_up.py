@@ -115,7 +115,10 @@ class CloseUps(Rows):
             part.velocity.zero_(), part.pace.zero_()
             step_plainly(matcher, part, close_ups)
             self.templates[rows] = part
-            found.xy[rows], found.score[rows] = viewer.to_working(part.xy * zoom + corners), part.score
+            found.xy[rows], found.score[rows] = (
+                viewer.to_working(part.xy * zoom + corners),
+                part.score,
+            )
         sure = (found.score > 0) & inside(found.xy, view.encoded.size)
         found.variance.fill_((ERROR * zoom / float(viewer.scale.max())) ** 2)
         return found._replace(score=found.score.where(sure, -torch.inf))

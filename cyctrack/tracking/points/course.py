@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cyctrack.model.sampling import Size, inside, length
-from cyctrack.tracking.camera import GIST, Camera
+from cyctrack.tracking.camera import GIST, SAME_SHOT, Camera
 from cyctrack.tracking.points.rows import Rows
 
 VELOCITY_GAIN = 0.7
@@ -31,8 +31,6 @@ ABSENCE_FACTOR = 3.0
 """That penalty counts this many more times for a point that has left the picture."""
 ELSEWHERE = 5.0
 """Score lost by a point that the camera has turned away from, or whose shot was cut."""
-SAME_SHOT = 0.75
-"""The correlation of two frames' gists at which a shot has come back."""
 
 
 def turned(vectors: Tensor, angle: Tensor) -> Tensor:
@@ -116,7 +114,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(course: Course, camera: Camera) -> Forecast:
-    """A visible point keeps its course, with the camera's jerk. A hidden one on the ground stays."""
+    """A visible point keeps its course. A hidden one that was on the ground stays there."""
     drift, fresh = camera.shift(course.xy), course.score.isposinf()[:, None]
     seen, grounded = (course.hidden_for == 0)[:, None], (course.grounded > 0.5)[:, None]
     steady = course.xy + turned(course.velocity, course.swerve)
@@ -175,7 +173,9 @@ def advance(
     moving = move.where(fresh[:, None], (steady + jerk).lerp(move, VELOCITY_GAIN))
     before, after = (torch.view_as_complex(each.contiguous()) for each in (course.velocity, move))
     bend = (after * before.conj()).angle()
-    bends = followed & (before.abs().minimum(after.abs()) > SWERVES_ABOVE) & (bend.abs() < MAX_SWERVE)
+    bends = (
+        followed & (before.abs().minimum(after.abs()) > SWERVES_ABOVE) & (bend.abs() < MAX_SWERVE)
+    )
     course.swerve[:] = course.swerve.lerp(bend * bends, 0.5).where(visible, course.swerve)
     course.velocity[:] = moving.where(followed[:, None], steady * COASTING)
 

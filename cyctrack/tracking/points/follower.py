@@ -212,7 +212,9 @@ class Follower:
             own.score.where(visible, -torch.inf),
         )
         trust = score.where(moved, matched.trust)
-        self.matcher.renew(memory.templates, frame, Matched(renewed, trust, matched.mark_score), moved)
+        self.matcher.renew(
+            memory.templates, frame, Matched(renewed, trust, matched.mark_score), moved
+        )
         source_xy = self.viewer.to_source(xy)
         if memory.patches and fit and view.luma is not None:
             if len(rows := (visible & (xy != rough.xy).any(1)).nonzero()[:, 0]):

@@ -97,7 +97,9 @@ class Movers(Rows):
         change = (_colours(foreground.picture, xy) - self.colour).abs().amax(1)
         return self.moving & faded & (refound | (change > self.standout * KEPT_COLOUR))
 
-    def find(self, foreground: Foreground, course: Course, ahead: Forecast, angle: Tensor) -> Estimate | None:
+    def find(
+        self, foreground: Foreground, course: Course, ahead: Forecast, angle: Tensor
+    ) -> Estimate | None:
         """The likeliest speck for each point that is on one, and has turned by (N,) `angle`."""
         rows = (self.moving & (self.speck > STEADY) & ~ahead.cut_off).nonzero()[:, 0]
         if not len(rows) or not len(foreground.specks.xy):
@@ -127,7 +129,10 @@ class Movers(Rows):
         on, (centres, strength, _) = _speck_at(foreground, xy)
         on &= visible
         if (new := on & (self.speck < STEADY)).any():
-            self.strength[new], self.tint[new] = strength[new], _colours(foreground.picture, centres[new])
+            self.strength[new], self.tint[new] = (
+                strength[new],
+                _colours(foreground.picture, centres[new]),
+            )
             self.offset[new] = turned(xy - centres, -angle)[new]
         self.strength.lerp_(strength, on * 0.2)
         self.speck.lerp_(on.float(), visible * 0.12)

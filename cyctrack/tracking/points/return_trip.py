@@ -1,4 +1,4 @@
-"""The paper's long cycle at run time: a new track from where a point ended, back the way it came."""
+"""The paper's long cycle at run time: a new track from a point's end, back the way it came."""
 
 from collections.abc import Sequence
 

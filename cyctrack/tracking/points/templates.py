@@ -161,7 +161,9 @@ class Matcher:
             rows, field = bonus
             stride = STRIDES[DENSE_LEVEL]
             width, height = frame.pyramid.size
-            padded = functional.pad(field, [0, width - field.shape[-1], 0, height - field.shape[-2]])
+            padded = functional.pad(
+                field, [0, width - field.shape[-1], 0, height - field.shape[-2]]
+            )
             logits += rows[lost, None] * functional.max_pool2d(padded, stride).flatten()
         return sought, cells[logits.argmax(1)]
 
@@ -189,7 +191,10 @@ class Matcher:
         hard = in_blocks(hard, len(lost))
         sought, spots = self._seek(memory, frame, ahead, lost, turned, bonus)
         looks, owners = torch.cat([latest[hard], sought]), torch.cat([hard, lost])
-        tries, frame = match._replace(xy=torch.cat([match.xy[hard], spots])), _seen_by(frame, owners)
+        tries, frame = (
+            match._replace(xy=torch.cat([match.xy[hard], spots])),
+            _seen_by(frame, owners),
+        )
         for _ in range(settings.locating_steps):
             tries = self.match(looks, frame, tries.xy)
         merits, count = tries.logit - tries.log_error - ahead.surprise(tries.xy, owners), len(hard)

@@ -108,7 +108,10 @@ class Turning(Rows):
         """Measure the turn of the (N,) `visible` points, at (N, 2) positions of the new frame."""
         now, expected = _rings(frame, xy), self.angle + self.spin
         angles, alike = _angles(self.rings, now, torch.stack([expected, self.spin], dim=1))
-        (absolute, step), (anchored, stepped) = angles.T, ((alike > ALIKE_ABOVE) & visible[:, None]).T
+        (absolute, step), (anchored, stepped) = (
+            angles.T,
+            ((alike > ALIKE_ABOVE) & visible[:, None]).T,
+        )
         step = step.where(stepped, self.spin * 0.7)
         angle = self.angle + step
         self.angle[:] = _wrapped(angle + _wrapped(absolute - angle) * anchored * 0.7)

@@ -8,7 +8,7 @@ from footage import errors, new_job, picture, poses, render, resume_midway, slid
 import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation.synthetic import Layer, Scene
-from cyctrack.tracking import point_set
+from cyctrack.tracking.points import point_set
 
 SIZE = 128, 96
 
