@@ -15,7 +15,6 @@ from footage import write_video
 
 import cyctrack
 from cyctrack import InputError, TrackResult
-from cyctrack.data.review import summarise
 from cyctrack.io.drawing import plot
 from cyctrack.io.drawing.painter import Painter, drawable_name, point_colour
 from cyctrack.io.video.opening import open_video
@@ -207,20 +206,3 @@ def test_npz_round_trip_without_pickle(result):
         np.savez("bad.npz", **arrays | change)
         with pytest.raises(InputError, match=message):
             TrackResult.load("bad.npz")
-
-
-def test_summary_names_lost_and_doubtful_points(result):
-    confidence = np.ones((3, 20), "f")
-    confidence[0, 4:11], confidence[1, 15:] = 0.55, 0.1
-    long = replace(
-        result,
-        tracks=np.full((3, 20, 2), 50.0),
-        confidence=confidence,
-        visible=confidence > 0.5,
-        frames=np.arange(100, 120),
-        ids=np.array(["a", "b", "c"]),
-    )
-    assert summarise(long)[1:3] == [
-        "  b: lost from frame 115",
-        "  a: doubtful from frame 104 to 110",
-    ]

@@ -42,14 +42,14 @@ class Legs(Rows):
     @classmethod
     def of(cls, marks: Queries, frames: range) -> Self:
         """The legs that have any of `frames` to cover."""
-        first, frame = marks.is_first, marks.frame
+        first, at = marks.is_first, marks.frame
         ends = [
-            np.where(np.roll(first, -1), frames.stop, np.roll(frame, -1)) - 1,
-            np.where(first, frames.start - 1, np.roll(frame, 1)) + 1,
+            np.where(np.roll(first, -1), frames.stop, np.roll(at, -1)) - 1,
+            np.where(first, frames.start - 1, np.roll(at, 1)) + 1,
         ]
-        ways = np.repeat([FORWARD, BACKWARD], len(frame))
+        ways = np.repeat([FORWARD, BACKWARD], len(at))
         point, frame, xy = (
-            torch.tensor(np.concatenate([x, x])) for x in (marks.point, frame, marks.xy)
+            torch.tensor(np.concatenate([x, x])) for x in (marks.point, at, marks.xy)
         )
         last = torch.tensor(np.concatenate(ends)).clamp(max=frames.stop - 1)
         begun, beliefs = (

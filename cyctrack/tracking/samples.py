@@ -67,10 +67,8 @@ class Samples:
         A working pixel is (2,) `scale` source pixels.
         """
         rows = slice(frames.start - self.frames.start, frames.stop - self.frames.start)
-        (forward, backward), (ahead, behind) = (
-            [each[way][rows].swapaxes(0, 1) for way in (FORWARD, BACKWARD)]
-            for each in (self.values, self.known)
-        )
+        forward, backward = (self.values[way][rows].swapaxes(0, 1) for way in (FORWARD, BACKWARD))
+        ahead, behind = (self.known[way][rows].T for way in (FORWARD, BACKWARD))
         merged = forward.copy()
         merged[~ahead] = np.nan, np.nan, 0
         merged[behind] = backward[behind]

@@ -230,7 +230,7 @@ class Workspace:
         self.sweeps = [sweep for sweep in self.sweeps if sweep.way == FORWARD]
 
     def result(self, frames: range | None = None) -> TrackResult:
-        """The tracks so far, or some `frames` of them. What is not tracked yet is NaN and hidden."""
+        """The tracks so far, or some `frames` of them. What is yet to come is NaN and hidden."""
         marks, frames = self.marks, frames or self.frames
         samples = self.samples.merged(frames, marks, self.viewer.scale.numpy())
         shown = (marks.frame >= frames.start) & (marks.frame < frames.stop)

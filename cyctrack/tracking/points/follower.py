@@ -140,7 +140,7 @@ class Follower:
         """The templates' estimate, doubted if it is off course, a look-alike or left behind."""
         course, frame, foreground = memory.templates, view.encoded, view.foreground
         turned = memory.turning.marks(self.viewer.network, self.matcher)
-        bonus = foreground and memory.movers.bonus(foreground)
+        bonus = memory.movers.bonus(foreground) if foreground else None
         matched = self.matcher.find(course, frame, ahead, turned, bonus)
         xy = matched.estimate.xy
         reach = LEAP * (1 + 2 * course.score.isposinf()) + (course.hidden_for / 2).clamp(max=LEAP)

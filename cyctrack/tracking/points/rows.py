@@ -18,7 +18,7 @@ class Rows:
 
     def apply(self, function: Callable[..., Tensor], *others: Self) -> Self:
         """The result of `function` on each tensor, and on its fellows in `others`."""
-        values = {}
+        values: dict[str, Any] = {}
         for name, own in vars(self).items():
             fellows = [getattr(other, name) for other in others]
             if isinstance(own, Rows):
