@@ -5,11 +5,11 @@ Writes `disc.mp4`, the queries `disc.points.csv` and the true tracks `disc.csv` 
 
 from pathlib import Path
 
+import av
 import numpy as np
 import torch
 
 from cyctrack.evaluation.synthetic import Layer, Scene, texture
-from cyctrack.io.exports.movie import movie_writer
 
 FOLDER = Path(__file__).parent
 FRAMES, RATE, SIZE = 60, 30, (384, 216)
@@ -31,9 +31,13 @@ def scene() -> Scene:
 
 def main() -> None:
     example = scene()
-    with movie_writer(FOLDER / "disc.mp4", SIZE) as write:
-        for index, frame in enumerate(example.frames()):
-            write(frame, index / RATE)
+    # The quick encoder of overlays moves in whole pixels, and would show slow layers late.
+    with av.open(FOLDER / "disc.mp4", "w") as file:
+        stream = file.add_stream("libx264", RATE, {"preset": "slow", "crf": "18"})
+        stream.codec_context.width, stream.codec_context.height = SIZE
+        for frame in example.frames():
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        file.mux(stream.encode(None))
     queries = [f"{name},{x},{y}\n" for name, (x, y) in POINTS.items()]
     (FOLDER / "disc.points.csv").write_text("".join(["id,x,y\n", *queries]))
     tracks, visible = example.tracks(torch.tensor(list(POINTS.values()), dtype=torch.float32))

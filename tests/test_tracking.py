@@ -54,7 +54,7 @@ def test_the_example_is_hidden_behind_the_post_and_found_again(network):
     assert result.visible[~visible].mean() < 0.25
     assert result.visible[:, -10:].all()
     assert errors(result.tracks, truth)[:, -10:].max() < 1
-    assert np.median(errors(result.tracks, truth)[visible]) < 0.4
+    assert np.median(errors(result.tracks, truth)[visible]) < 0.3
 
 
 def test_a_point_does_not_stick_to_a_long_occluder(network):

@@ -78,9 +78,12 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
 
 
 def for_inference(module: Module) -> Module:
-    """A faster copy, to run under `mixed_precision` only, and without gradients."""
-    module = copy.deepcopy(module)
+    """A faster copy, without gradients. Its convolutions run under `mixed_precision` only.
+
+    Linear layers stay in float32, which is quicker for the few rows that they get.
+    """
+    module = copy.deepcopy(module).requires_grad_(False)
     for layer in module.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear) and _has_bfloat16(layer.weight.device.type):
+        if isinstance(layer, nn.Conv2d) and _has_bfloat16(layer.weight.device.type):
             layer.bfloat16()  # once, instead of on every call
     return module

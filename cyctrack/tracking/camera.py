@@ -61,9 +61,6 @@ class Camera(NamedTuple):
         """(N, 2): how far the ground at (N, 2) positions moves."""
         return torch.addmm(self.matrix[:2, 2] - xy, xy, self.matrix[:2, :2].T)
 
-    def reversed(self) -> Self:
-        return type(self)(self.matrix.inverse(), self.cut, self.gists and self.gists[::-1])
-
 
 STILL = Camera(torch.eye(3))
 

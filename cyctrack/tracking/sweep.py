@@ -1,11 +1,12 @@
 """One pass through a video in one direction, which carries every leg that it meets.
 
-Frames are taken in blocks. A block's frames stay encoded until its return trips have been made, so
-those cost no decoding or encoding, and memory does not grow with the video.
+Frames are taken in blocks. The frames on which a block's return trips stop stay encoded until its
+end, so those cost no decoding or encoding, and memory does not grow with the video.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from cyctrack.tracking.camera import Camera
 from cyctrack.tracking.legs import Legs
 from cyctrack.tracking.points.follower import Follower, Memory, Sighting
 from cyctrack.tracking.points.point_set import PointSet
-from cyctrack.tracking.points.return_trip import return_trips
+from cyctrack.tracking.points.return_trip import HOP, Retraced, return_trips
 from cyctrack.tracking.points.rows import Rows
 from cyctrack.tracking.samples import Samples
 from cyctrack.tracking.views import View, Viewer
@@ -100,44 +101,43 @@ class Sweep:
             record.leg = rows[record.leg]
         self.records = list(filter(len, (record[record.leg >= 0] for record in self.records)))
 
+    def _retrace(
+        self, record: Record, column: Tensor, stops: list[View], workers: Workers
+    ) -> Retraced:
+        """The (T + 1, N) findings on the stretches that end at each of T stops, and then nothing."""
+        count, at = int(column.max()) + 1, (record.frame % HOP == 0).nonzero()[:, 0]
+        stop = (record.frame[at] - (stops[0].frame.index if stops else 0)).abs() // HOP
+        way_out = record.sighting.apply(
+            lambda part: part.new_zeros(len(stops), count, *part.shape[1:])
+        )
+        way_out[stop, column[at]] = record.sighting[at]
+        size = self.points.group
+        parts = [way_out[:, first : first + size] for first in range(0, count, size)]
+        go_back = partial(return_trips, self.returner, stops)
+        first, *rest = (workers.map if len(parts) > 1 else map)(go_back, parts)
+        joined = first.apply(lambda *columns: torch.cat(columns, dim=1), *rest)
+        return joined.apply(
+            lambda part: torch.cat([part, part.new_zeros(1, *part.shape[1:])]) / HOP
+        )
+
     def settle(
-        self,
-        shown: Mapping[int, tuple[View, Camera]],
-        legs: Legs,
-        samples: Samples,
-        workers: Workers,
+        self, shown: Mapping[int, View], legs: Legs, samples: Samples, workers: Workers
     ) -> None:
         """End the block: make its return trips, and give its frames their final confidence."""
         if not self.records:
             return
-        record, frames = (
-            Record.join(self.records),
-            range(self.first_needed, self.frame + self.way, self.way),
-        )
-        if self.viewer.preset.return_trips and len(frames) > 1:
-            views, cameras = zip(*(shown[frame] for frame in frames), strict=True)
+        record = Record.join(self.records)
+        frames = range(self.first_needed, self.frame + self.way, self.way)
+        stops = [shown[frame] for frame in frames if frame % HOP == 0]
+        if self.viewer.preset.return_trips:
             rows, column = record.leg.unique(return_inverse=True)
-            time = (record.frame - frames.start) * self.way
-            xy, seen = (
-                torch.zeros(len(frames), len(rows), 2),
-                torch.zeros(len(frames), len(rows), dtype=torch.bool),
-            )
-            xy[time, column], seen[time, column] = record.sighting.xy, record.sighting.score > 0
-
-            def go_back(part: tuple[Tensor, Tensor]) -> Tensor:
-                return return_trips(self.returner, views, cameras[1:], *part)
-
-            parts = list(
-                zip(*(each.split(self.points.group, 1) for each in (xy, seen)), strict=True)
-            )
-            misses = torch.cat(
-                list((workers.map if len(parts) > 1 else map)(go_back, parts)), dim=1
-            )
-            for now, frame in list(enumerate(frames))[1:]:
-                at = ((time == now) & (legs.frame[record.leg] != frame)).nonzero()[:, 0]
+            retraced = self._retrace(record, column, stops, workers)
+            for frame in frames[1:]:
+                at = ((record.frame == frame) & (legs.frame[record.leg] != frame)).nonzero()[:, 0]
                 leg, sighting = record.leg[at], record.sighting[at]
-                belief, (before, here) = legs.settled[leg], misses[now - 1 : now + 1, column[at]]
-                confidence = belief.update(sighting, (before, here))
+                stretch = sum((frame - stop.frame.index) * self.way > 0 for stop in stops)
+                belief = legs.settled[leg]
+                confidence = belief.update(sighting, retraced[stretch, column[at]])
                 legs.settled[leg] = belief
                 samples.write(self.way, frame, legs.point[leg], sighting.source_xy, confidence)
             legs.belief[rows] = legs.settled[rows]

@@ -27,6 +27,7 @@ from cyctrack.parallel import Workers, in_background
 from cyctrack.tracking.backdrop import Backdrops
 from cyctrack.tracking.camera import STILL, Camera, camera_between
 from cyctrack.tracking.legs import BACKWARD, FORWARD, Legs
+from cyctrack.tracking.points.return_trip import HOP
 from cyctrack.tracking.presets import Preset, get_preset
 from cyctrack.tracking.samples import Samples
 from cyctrack.tracking.sweep import BLOCK, Sweep
@@ -183,10 +184,11 @@ class Workspace:
         for other in self.sweeps:
             if other.way == way and other.frame * way > sweep.frame * way:
                 first = min(first, other.first_needed * way)
-        block: dict[int, tuple[View, Camera]] = {}
+        block: dict[int, View] = {}
         with closing(self._show(first * way, way, workers)) as shown:
             for view, camera in shown:
-                block[frame := view.frame.index] = view, camera
+                if (frame := view.frame.index) % HOP == 0:
+                    block[frame] = view
                 if (frame - sweep.frame) * way < 0:
                     continue
                 if fresh := frame != sweep.frame:
@@ -202,7 +204,7 @@ class Workspace:
                 sweep.take_up(view, legs)
                 if frame % BLOCK == 0 or not sweep.points:
                     sweep.settle(block, legs, self.samples, workers)
-                if frame % BLOCK == 0 or not self.viewer.preset.return_trips:
+                if frame % BLOCK == 0:
                     block = {frame: block[frame]}
                 if not sweep.points:
                     self.sweeps.remove(sweep)

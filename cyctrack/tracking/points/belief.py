@@ -16,6 +16,7 @@ from torch import Tensor
 from cyctrack.model.sampling import length
 from cyctrack.tracking.points.estimate import CALIBRATION
 from cyctrack.tracking.points.follower import Sighting
+from cyctrack.tracking.points.return_trip import Retraced
 from cyctrack.tracking.points.rows import Rows
 
 FRESH = 5.0
@@ -24,8 +25,6 @@ AGEING, UNCHECKED_AGEING, YOUNG = 0.35, 0.9, 8.0
 """Lost per e-fold of frames beyond `YOUNG`: with return trips, and without."""
 CLOSES_WITHIN, OPEN_CYCLE = 4.0, 1.3
 """Lost per e-fold of the square of a cycle's miss, in units of the first."""
-MAX_MISS = 12.0
-"""Of one trip. One that lost its point counts as this, and its direction says nothing."""
 TROUBLE = 2.0
 """Lost per e-fold of failed trips and of finds after a loss."""
 MEMORY = 0.2
@@ -36,8 +35,8 @@ HEALING = 0.15
 """Share of the remembered trouble that a frame of full confirmation clears."""
 STRANGE = 0.25
 """Lost per unit of the mark's score below 0."""
-RETRACED = 0.8
-"""Added to the weight of a frame's score where the return trip passed through the same place."""
+CHECKED_WEIGHT = 1.0
+"""Of a frame's score, in place of `CALIBRATION`, where return trips vouch for the point itself."""
 
 
 @dataclass
@@ -60,10 +59,10 @@ class Belief(Rows):
         age, trouble, lead = (torch.zeros(count) for _ in range(3))
         return cls(age, torch.zeros(count, 2), trouble, torch.full((count,), KNOWN_ABOVE), lead)
 
-    def update(self, sighting: Sighting, trip: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    def update(self, sighting: Sighting, trip: Retraced | None = None) -> Tensor:
         """Take in a frame, and give its (N,) confidence.
 
-        `trip` holds the (N, 2) misses of a return trip on the frame before this one and on this.
+        `trip` is this frame's share of what return trips found, if any are made.
         """
         seen = sighting.score > 0
         examined = seen & ~sighting.mark_score.isnan()
@@ -71,9 +70,11 @@ class Belief(Rows):
         self.lead.lerp_(sighting.lead, seen * MEMORY)
         self.age += 1
         self.trouble += sighting.refound * seen
-        weight, ageing = torch.full_like(self.age, CALIBRATION), UNCHECKED_AGEING
+        weight, ageing = CALIBRATION, UNCHECKED_AGEING
         if trip:
-            ageing, weight = AGEING, weight + RETRACED * self._check(seen, *trip)
+            weight, ageing = CHECKED_WEIGHT, AGEING
+            self.miss += trip.miss
+            self.trouble += trip.failed
         confirmed = ((self.mark_score - KNOWN_ABOVE) / 2).clamp(0, 1)
         confirmed *= (self.lead / LEADS_ABOVE - 1).clamp(0, 1) * seen
         for remembered in (self.age, self.trouble, self.miss.T):
@@ -86,11 +87,3 @@ class Belief(Rows):
             + STRANGE * self.mark_score.clamp(max=0)
         )
         return itself.minimum(sighting.score * weight).sigmoid()
-
-    def _check(self, seen: Tensor, before: Tensor, now: Tensor) -> Tensor:
-        """Add a trip's step to the cycle. Returns whether it retraced each point, in 0..1."""
-        found, was_found = now.isfinite().all(1), before.isfinite().all(1)
-        step = (before - now).where((found & was_found)[:, None], 0)
-        self.miss += step * (MAX_MISS / length(step).clamp(min=MAX_MISS))[:, None]
-        self.trouble += (found & before.isinf().any(1)) * seen
-        return (found & (length(now.nan_to_num(1e3, 1e3, 1e3)) < CLOSES_WITHIN)).float()

@@ -17,6 +17,8 @@ VELOCITY_GAIN = 0.7
 """Weight of the latest move in a point's velocity."""
 COASTING = 0.94
 """Share of its velocity that a hidden point keeps each frame."""
+SLOWING = 0.98
+"""The same, for the far end of where it may be: else that would soon lie outside the picture."""
 SWERVES_ABOVE, MAX_SWERVE = 4.0, 0.5
 """The speed from which a path's bend can be measured, and the radians a frame that count as one."""
 PLAINLY_SEEN = 3.0
@@ -68,16 +70,16 @@ class Course(Rows):
     """(N, GIST²): the gist of the shot that it was cut from, or zeros."""
 
     @classmethod
-    def start(cls, xy: Tensor, velocity: Tensor | None = None) -> Self:
-        count, velocity = len(xy), torch.zeros_like(xy) if velocity is None else velocity
+    def start(cls, xy: Tensor) -> Self:
+        count = len(xy)
         return cls(
             xy=xy.clone(),
-            velocity=velocity.clone(),
+            velocity=torch.zeros_like(xy),
             swerve=torch.zeros(count),
             drift=torch.zeros_like(xy),
             grounded=torch.full((count,), 0.5),
             last_seen=xy.clone(),
-            pace=velocity.clone(),
+            pace=torch.zeros_like(xy),
             heading=xy.clone(),
             score=torch.full((count,), torch.inf),
             hidden_for=torch.zeros(count, dtype=torch.long),
@@ -119,7 +121,7 @@ def forecast(course: Course, camera: Camera) -> Forecast:
     seen, grounded = (course.hidden_for == 0)[:, None], (course.grounded > 0.5)[:, None]
     steady = course.xy + turned(course.velocity, course.swerve)
     # A point that was just marked may be on the ground, or on what the camera follows.
-    jerk = (drift - course.drift).where(~fresh, drift * ~course.velocity.any(1, keepdim=True))
+    jerk = (drift - course.drift).where(~fresh, drift)
     stopped = course.last_seen + camera.shift(course.last_seen) * grounded
     heading = stopped.where(grounded, course.heading + course.pace)
     guess = stopped.where(grounded, steady)
@@ -135,6 +137,13 @@ def forecast(course: Course, camera: Camera) -> Forecast:
         course.hidden_for.clone(),
         cut_off,
     )
+
+
+def guided(course: Course, xy: Tensor) -> Forecast:
+    """The forecast of points that are known to be at about (N, 2) `xy`, if they can be seen."""
+    course.hidden_for.zero_()
+    none = torch.zeros_like(course.departed)
+    return Forecast(xy, xy, xy, torch.zeros_like(xy), course.hidden_for.clone(), none)
 
 
 def _shots(course: Course, camera: Camera) -> Tensor:
@@ -188,7 +197,7 @@ def advance(
     # A point that is doubtful for long has not been pushed: it is on its way.
     settled = (plain | (visible & (length(xy - carried) > LEAP)))[:, None]
     course.last_seen[:] = xy.where(settled, carried)
-    course.pace[:] = course.velocity.where(settled, course.pace)
+    course.pace[:] = course.velocity.where(settled, course.pace * SLOWING)
     course.heading[:] = xy.where(settled, course.heading + course.pace)
 
     course.xy[:], course.score[:], course.drift[:] = xy, score, ahead.drift

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from cyctrack.model.sampling import inside, length
 from cyctrack.tracking.backdrop import SPECK_RADII
-from cyctrack.tracking.camera import Camera
+from cyctrack.tracking.camera import STILL, Camera
 from cyctrack.tracking.points import subpixel
 from cyctrack.tracking.points.close_up import CloseUps
-from cyctrack.tracking.points.course import LEAP, Forecast, advance, forecast, refinding
+from cyctrack.tracking.points.course import LEAP, Forecast, advance, forecast, guided, refinding
 from cyctrack.tracking.points.estimate import Estimate, fuse
 from cyctrack.tracking.points.movers import LEFT_BEHIND, Movers
 from cyctrack.tracking.points.neighbours import Neighbours
@@ -73,11 +73,23 @@ class Sighting(Rows):
     """(N,) in 0..1: how far each was lost and found again."""
     off_course: Tensor
     """(N,) working pixels."""
+    angle: Tensor
+    """(N,) radians that each has turned since its mark."""
 
     @classmethod
     def of_marks(cls, source_xy: Tensor, xy: Tensor) -> Self:
         sure, none = torch.full((len(xy),), torch.inf), torch.zeros(len(xy))
-        return cls(source_xy, xy, sure, sure, none, none, none)
+        return cls(source_xy, xy, sure, sure, none, none, none, none)
+
+
+@dataclass
+class Guide(Rows):
+    """What is known beforehand of N points' step, in place of their own course and the camera's."""
+
+    xy: Tensor
+    """(N, 2) working pixels."""
+    turn: Tensor
+    """(N,) radians."""
 
 
 class Follower:
@@ -87,10 +99,10 @@ class Follower:
         self.viewer, self.light = viewer, light
         self.matcher = Matcher(viewer.network, viewer.preset.matching)
 
-    def start(self, view: View, source_xy: Tensor, velocity: Tensor | None = None) -> Memory:
+    def start(self, view: View, source_xy: Tensor) -> Memory:
         """Remember the points at (N, 2) source positions of a frame."""
         viewer, matcher, xy = self.viewer, self.matcher, self.viewer.to_working(source_xy)
-        templates = matcher.start(view.encoded, xy, velocity)
+        templates = matcher.start(view.encoded, xy)
         turning = Turning.start(view, templates)
         darkest, lightest = turning.window.flatten(2).aminmax(dim=2)
         accompanied = viewer.preset.neighbours and not self.light
@@ -106,11 +118,14 @@ class Follower:
         )
 
     def step(
-        self, memory: Memory, view: View, camera: Camera, hidden: Tensor | None = None
+        self, memory: Memory, view: View, motion: Camera | Guide, hidden: Tensor | None = None
     ) -> Sighting:
         """Move the points on to `view`, in `memory`. The user says that the (N,) `hidden` are."""
         course, frame = memory.templates, view.encoded
-        ahead = forecast(course, camera)
+        if isinstance(motion, Guide):
+            camera, ahead, memory.turning.spin[:] = STILL, guided(course, motion.xy), motion.turn
+        else:
+            camera, ahead = motion, forecast(course, motion)
         matched, lead = self._match(memory, view, ahead)
         rough = matched.estimate
         if memory.neighbours:
@@ -134,7 +149,8 @@ class Follower:
         if hidden is not None:  # whatever it was following, that was not the point
             course.looks.values[hidden, LATEST:] = course.looks.values[hidden, MARK, None]
         score = estimate.score.where(inside(source_xy, self.viewer.size), -torch.inf)
-        return Sighting(source_xy, estimate.xy, score, matched.mark_score, lead, *evidence)
+        angle = memory.turning.angle.clone()
+        return Sighting(source_xy, estimate.xy, score, matched.mark_score, lead, *evidence, angle)
 
     def _match(self, memory: Memory, view: View, ahead: Forecast) -> tuple[Matched, Tensor]:
         """The templates' estimate, doubted if it is off course, a look-alike or left behind."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cyctrack.tracking.camera import Camera
-from cyctrack.tracking.points.follower import Follower, Memory, Sighting
+from cyctrack.tracking.points.follower import Follower, Guide, Memory, Sighting
 from cyctrack.tracking.points.neighbours import OFFSETS
 from cyctrack.tracking.views import View
 
@@ -31,12 +31,9 @@ class PointSet:
         return [slice(start, start + self.group) for start in range(0, count, self.group)]
 
     @torch.inference_mode()
-    def add(self, view: View, xy: Tensor, keys: Tensor, velocity: Tensor | None = None) -> None:
+    def add(self, view: View, xy: Tensor, keys: Tensor) -> None:
         """Start following the (N, 2) source positions of the frame just seen."""
-        parts = [
-            self.follower.start(view, xy[rows], None if velocity is None else velocity[rows])
-            for rows in self._groups(len(keys))
-        ]
+        parts = [self.follower.start(view, xy[rows]) for rows in self._groups(len(keys))]
         self.extend(parts, keys)
 
     @torch.inference_mode()
@@ -54,7 +51,7 @@ class PointSet:
     def step(
         self,
         view: View,
-        camera: Camera,
+        motion: Camera | Guide,
         hidden: Tensor | None = None,
         run: Callable[..., Iterable[Sighting]] = map,
     ) -> Sighting:
@@ -66,8 +63,9 @@ class PointSet:
         @torch.inference_mode()
         def move(rows: slice) -> Sighting:
             if len(groups) == 1:
-                return self.follower.step(memory, view, camera, hidden)
+                return self.follower.step(memory, view, motion, hidden)
             covered = None if hidden is None else hidden[rows]
-            return self.follower.step(memory[rows], view, camera, covered)
+            own = motion[rows] if isinstance(motion, Guide) else motion
+            return self.follower.step(memory[rows], view, own, covered)
 
         return Sighting.join((run if len(groups) > 1 else map)(move, groups))

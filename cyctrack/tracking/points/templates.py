@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from cyctrack.model.config import DENSE_LEVEL, STRIDES
-from cyctrack.model.devices import mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.model.point_head import Match
@@ -43,13 +42,6 @@ MARK_MARGIN = 1.0
 """A point scores at least what the mark's template does, less this."""
 RECOVERY = 0.2
 """Trust regained with each renewal, as a doubtful find keeps being confirmed."""
-ROW_BLOCK = 8
-"""Batches are whole blocks, because oneDNN compiles and keeps a kernel for each size it meets."""
-
-
-def in_blocks(rows: Tensor, others: int = 0) -> Tensor:
-    """Repeat the last of (M,) indices until, with `others` more, they fill whole blocks."""
-    return torch.cat([rows, rows[-1:].expand(-(len(rows) + others) % ROW_BLOCK)])
 
 
 def _seen_by(frame: Encoded, rows: Tensor) -> Encoded:
@@ -107,27 +99,24 @@ class Matcher:
 
     def remember(self, frame: Encoded, xy: Tensor) -> Tensor:
         """(N, D) templates of (N, 2) positions."""
-        with mixed_precision(self.device):
-            return self.head.remember(frame, _by_frame(frame, xy)).flatten(0, 1)
+        return self.head.remember(frame, _by_frame(frame, xy)).flatten(0, 1)
 
     def match(self, looks: Tensor, frame: Encoded, xy: Tensor) -> Match:
         """One step of (N K, D) templates, each K of them from one of (N, 2) positions."""
-        with mixed_precision(self.device):
-            match = self.head(_by_frame(frame, looks), frame, _by_frame(frame, xy))
+        match = self.head(_by_frame(frame, looks), frame, _by_frame(frame, xy))
         return Match(*(part.flatten(0, 1).cpu() for part in match))
 
     def search(self, looks: Tensor, frame: Encoded) -> tuple[Tensor, Tensor]:
         """The (N, M) logits of (N, D) templates at each of the frame's (M, 2) cell centres."""
-        with mixed_precision(self.device):
-            logits = self.head.search(_by_frame(frame, looks), frame)[1].flatten(0, 1).cpu()
+        logits = self.head.search(_by_frame(frame, looks), frame)[1].flatten(0, 1).cpu()
         down, across = (torch.arange(cells) + 0.5 for cells in logits.shape[1:])
         return logits.flatten(1), torch.cartesian_prod(down, across).flip(1) * STRIDES[DENSE_LEVEL]
 
-    def start(self, frame: Encoded, xy: Tensor, velocity: Tensor | None = None) -> Templates:
+    def start(self, frame: Encoded, xy: Tensor) -> Templates:
         """Remember the points at (N, 2) positions of a frame."""
         shape = len(xy), len(self.periods)
         return Templates(
-            **vars(Course.start(xy, velocity)),
+            **vars(Course.start(xy)),
             looks=Looks(self.remember(frame, xy)[:, None].repeat(1, shape[1], 1)),
             variances=torch.zeros(shape),
             trust=torch.full(shape, torch.inf),
@@ -188,7 +177,6 @@ class Matcher:
         if not len(hard):
             return match
         lost = unsure.nonzero()[:, 0]
-        hard = in_blocks(hard, len(lost))
         sought, spots = self._seek(memory, frame, ahead, lost, turned, bonus)
         looks, owners = torch.cat([latest[hard], sought]), torch.cat([hard, lost])
         tries, frame = (
@@ -257,7 +245,6 @@ class Matcher:
         variance = memory.variances[:, LATEST] + (2 * log_error).exp()
         trust, mark_score = score + settings.caution, torch.full_like(score, torch.nan)
         if len(rows := doubtful.nonzero()[:, 0]):
-            rows = in_blocks(rows)
             fused = self._examine(memory, rows, frame, xy[rows], turned)
             xy[rows], variance[rows], score[rows] = fused.estimate
             trust[rows], mark_score[rows] = fused.trust, fused.mark_score
@@ -276,8 +263,8 @@ class Matcher:
         due[:, LATEST:] |= moved[:, None]
         if len(renewed := due.any(1).nonzero()[:, 0]):
             rows, slots = due[renewed].nonzero().unbind(1)
-            points, block = renewed[rows], in_blocks(renewed)
-            fresh = self.remember(_seen_by(frame, block), xy[block])
+            points = renewed[rows]
+            fresh = self.remember(_seen_by(frame, renewed), xy[renewed])
             memory.looks.values[points, slots] = fresh[rows]
             memory.variances[points, slots] = variance[points]
             memory.trust[points, slots] = trust[points] + RECOVERY
