@@ -74,6 +74,15 @@ def test_two_bare_columns_are_x_and_y(text):
             )
             for encoding in ("utf-8", "cp1252")
         ),
+        (",TRACK N°,SLICE N°,X,Y\n0,7.0,1.0,10.0,20.0\n", [("7", 0, 10.5, 20.5)]),
+        ("Frame,Visibility,X,Y\n0,0,0,0\n1,1,30,40\n", [("0", 1, 30, 40)]),
+        ("x,y,is_hidden\n1,2,TRUE\n30,40,FALSE\n", [("0", 0, 30, 40)]),
+        ('{"shapes": [{"label": "a", "points": [[3, 4]]}]}', [("a", 0, 3, 4)]),
+        (
+            '<annotations><track label="fly"><skeleton frame="3"><points label="head" '
+            'points="3,4"><attribute/></points></skeleton></track></annotations>',
+            [("head", 3, 3, 4)],
+        ),
         ('"","id","Frame","X","Y"\n"1","nose",5,30,40\n', [("nose", 5, 30, 40)]),
         (",Frame,X,Y,Area\n7,5,30,40,0\n", [("0", 5, 30, 40)]),
         ('"","X","Y"\n"nose",30,40\n', [("nose", 0, 30, 40)]),
@@ -207,6 +216,7 @@ def test_labelme_points():
         ("x;y;speed\n1.200;5;2,5\n", "row 2: x '1.200' is ambiguous"),
         ("x;y\n1.200;5\n", "row 2: x '1.200' is ambiguous"),
         ("id,frame,x,y\nnose,0,3,4\nNose.,9,3,4\n", "row 3: 'Nose.' may be a slip for 'nose'"),
+        ("id,frame,x,y\n1.0,0,3,4\n1,9,3,4\n", "row 3: '1' may be a slip for '1.0'"),
         ("slice,x,y\n1,3,4\n", "may count from 0 or 1"),
         ("Area,X,Y,Frame\n1,3,4,0\n", "row 2: has frame 0, but its columns are Fiji's"),
         ("x,y\n", "has no points"),

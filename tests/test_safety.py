@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +22,7 @@ from PIL import Image
 import cyctrack
 from cyctrack import InputError, TrackResult
 from cyctrack.cli import tracking_run
+from cyctrack.cli.terminal import as_typed
 from cyctrack.files import atomic_path, first_free, numbered_names
 from cyctrack.io.exports import flow_files, formats
 from cyctrack.io.masks import read_mask, read_masks
@@ -278,6 +280,27 @@ def test_calls_on_two_threads_give_the_threads_back(two_threads):
     assert [*counts, torch.get_num_threads()] == [2, 2, 2, 2]
 
 
+def test_a_thread_that_met_torch_during_anothers_call_gets_every_core(two_threads):
+    def call():
+        with workers_for(torch.device("cpu")) as workers:
+            count = workers.count
+        return count, torch.get_num_threads()
+
+    with ThreadPoolExecutor(1) as other:
+        with workers_for(torch.device("cpu")):
+            other.submit(torch.get_num_threads).result()  # as loading the weights would
+        assert other.submit(call).result() == (2, 2)
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == 2
+
+
+def test_a_suggested_command_is_quoted_for_the_systems_shell(monkeypatch):
+    for system, expected in (("linux", "'my runs\\a' b"), ("win32", '"my runs\\a" b')):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "platform", system)
+            assert as_typed("my runs\\a", "b") == expected
+
+
 def test_apples_gpu_is_used_only_when_named_and_from_one_thread(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
@@ -332,6 +355,37 @@ def test_a_colour_is_one_object_in_every_mask():
     first, second = read_masks(paths)
     assert first.labels[30, 20] == second.labels[30, 60] != second.labels[30, 20]
     assert tuple(first.palette[first.labels[30, 20]]) == red
+
+
+@pytest.mark.parametrize(
+    ("mode", "canvas"), [("L", 255), ("RGB", 255), ("RGB", 60), ("P", 255), ("P", 60), ("P", 2)]
+)
+def test_a_canvas_that_is_not_black_is_background(mode, canvas):
+    image = Image.new("RGB", (96, 64), (canvas,) * 3)
+    image.paste((255, 0, 0), (10, 44, 30, 64))
+    (image.quantize() if mode == "P" else image.convert(mode)).save("m.png")
+    labels = read_mask(Path("m.png")).labels
+    assert labels[50, 20] and np.count_nonzero(labels) == 400
+
+
+def test_a_soft_edge_of_few_colours_is_no_object_but_a_thin_line_is():
+    pixels = np.zeros((64, 96, 3), np.uint8)
+    pixels[19:41, 9:31], pixels[20:40, 10:30] = 90, 255
+    Image.fromarray(pixels).quantize().save("soft.png")
+    assert np.bincount(read_mask(Path("soft.png")).labels.ravel())[1:].tolist() == [400]
+    pixels[19:41, 9:31], pixels[30, 31:61] = 255, 90
+    Image.fromarray(pixels).save("tail.png")
+    assert np.bincount(read_mask(Path("tail.png")).labels.ravel())[1:].tolist() == [30, 484]
+
+
+def test_palettes_that_disagree_are_read_by_colour():
+    red, blue = [255, 0, 0], [0, 0, 255]
+    for name, palette in (("a.png", red + blue), ("b.png", blue + red)):
+        image = Image.fromarray(np.kron([[0, 1, 2]], np.ones((8, 8))).astype(np.uint8))
+        image.putpalette([0, 0, 0, *palette])
+        image.save(name)
+    first, second = (mask.labels[0, ::8] for mask in read_masks([Path("a.png"), Path("b.png")]))
+    assert (first.tolist(), second.tolist()) == ([0, 2, 1], [0, 1, 2])
 
 
 def test_segment_takes_a_mask_for_each_frame(cli):

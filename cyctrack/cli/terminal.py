@@ -1,7 +1,9 @@
 """Messages, progress bars and Ctrl-C. Everything goes to standard error."""
 
 import os
+import shlex
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -17,8 +19,8 @@ from cyctrack.io.text import printable
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
-ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-"""Signals that act as Ctrl-C does: a cluster's, and a closing terminal's."""
+ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+"""Signals that act as Ctrl-C does: a cluster's, a closing terminal's, and Windows' Ctrl-Break."""
 
 
 class _Optional:
@@ -72,6 +74,11 @@ def orderly_endings() -> Iterator[None]:
 def say(message: str, style: str | None = None) -> None:
     """Print one line, in which nothing is markup or a control code."""
     console.print(printable(message), style=style)
+
+
+def as_typed(*words: object) -> str:
+    """A command as this system's shell would take it."""
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(map(str, words))
 
 
 def warn(message: str) -> None:

@@ -1,6 +1,5 @@
 """`cyctrack train`."""
 
-import shlex
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
@@ -11,7 +10,15 @@ from typer import Argument, Option
 
 from cyctrack import ranks
 from cyctrack.cli import options
-from cyctrack.cli.terminal import INTERRUPTED, console, deferred_interrupt, progress_bar, say, warn
+from cyctrack.cli.terminal import (
+    INTERRUPTED,
+    as_typed,
+    console,
+    deferred_interrupt,
+    progress_bar,
+    say,
+    warn,
+)
 from cyctrack.errors import InputError
 
 if TYPE_CHECKING:
@@ -132,8 +139,8 @@ def _follow(run: "Run", videos: Path) -> None:
                 say(f"{min(state.progress, 1):4.0%}  {left:.0f} min left  {note}")
             if any(ranks.gather(stop.is_set())):
                 steps.close()
-                command = ["cyctrack", "train", str(videos), "--out", str(run.folder), "--resume"]
-                say(f"Stopped and saved. To go on: {shlex.join(command)}")
+                command = as_typed("cyctrack", "train", videos, "--out", run.folder, "--resume")
+                say(f"Stopped and saved. To go on: {command}")
                 raise typer.Exit(INTERRUPTED)
     if not run.writes:
         return
@@ -146,7 +153,7 @@ def _follow(run: "Run", videos: Path) -> None:
                 f"Training did not clearly help ({before:.1f}% of cycles closed before it, "
                 f"{position.scores[-1][1]:.1f}% after), so the starting weights were kept."
             )
-    weights = shlex.quote(str(run.folder / WEIGHTS))
+    weights = as_typed(run.folder / WEIGHTS)
     say(f"To use the result: cyctrack track VIDEO --points FILE --weights {weights}")
 
 

@@ -82,11 +82,12 @@ def point_id(mark: Mark) -> str | None:
 
 
 def _check_spellings(ids: list[str], found: Mapping[tuple[int, int], Mark]) -> None:
-    """Refuse `Nose` beside `nose`, unless marks on one frame show that they are two points."""
+    """Refuse `Nose` beside `nose`, or `1.0` beside `1`, unless one frame has marks of both."""
     seen: dict[str, int] = {}
     pairs = []
     for point, name in enumerate(ids):
-        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), point)
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+        other = seen.setdefault(plain.removesuffix(".0"), point)
         pairs += [(other, point)] if other != point else []
     frames: dict[int, dict[int, Mark]] = {point: {} for pair in pairs for point in pair}
     for (point, frame), mark in found.items() if pairs else ():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -16,9 +17,11 @@ VOID = 255
 """DAVIS marks unlabelled pixels so, and scores them as background."""
 MAX_OBJECTS = 64
 MIN_BLENDS = 6
-"""Fewer colours without a solid patch than this are thin objects, not anti-aliasing."""
+"""Fewer colours without a solid patch may be thin objects, and not anti-aliasing."""
 PACKING = np.array([65536, 256, 1])
 """Makes one number of red, green and blue."""
+CANVAS_SHARE = 0.75
+"""Of the picture's edge, that a canvas's colour fills. An animal may cover the rest."""
 
 
 def _default_palette() -> Pixels:
@@ -36,6 +39,14 @@ class Mask(NamedTuple):
     """(256, 3)."""
 
 
+def _only_between(index: NDArray[np.intp], solid: NDArray[np.bool_]) -> bool:
+    """Whether each pixel of a colour that is not `solid` has two solid ones within two pixels."""
+    rows, columns = np.nonzero(~solid[index])
+    near = sliding_window_view(np.pad(index, 2, "edge"), (5, 5))[rows, columns]
+    lowest = np.where(solid[near], near, len(solid)).min(axis=(1, 2))
+    return bool((lowest < np.where(solid[near], near, -1).max(axis=(1, 2))).all())
+
+
 def _without_blends(pixels: NDArray[np.int64], coloured: bool) -> NDArray[np.int64]:
     """Give the soft edges of a painted (H, W) mask to the nearest of its flat colours."""
     values, index, counts = np.unique(pixels, return_inverse=True, return_counts=True)
@@ -44,11 +55,21 @@ def _without_blends(pixels: NDArray[np.int64], coloured: bool) -> NDArray[np.int
     solid = np.bincount(index[:-1, :-1][flat], minlength=len(values)) > counts / 2
     numbered = not coloured and values[-1] <= MAX_OBJECTS
     painted = 1 < solid.sum() <= MAX_OBJECTS + 1 and counts[solid].sum() > 0.75 * pixels.size
-    if numbered or not painted or (~solid).sum() < MIN_BLENDS:
+    if numbered or not painted or solid.all():
+        return pixels
+    if (~solid).sum() < MIN_BLENDS and not _only_between(index, solid):
         return pixels
     channels = values[:, None] >> [16, 8, 0] & 255 if coloured else values[:, None]
     distances = [np.abs(channels - colour).sum(axis=1) for colour in channels[solid]]
     return values[solid][np.argmin(distances, axis=0)][index]
+
+
+def _canvas(values: NDArray[np.int64]) -> int | None:
+    """The value that surrounds all others in (H, W) `values`, if one does."""
+    edge = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    found, counts = np.unique(edge, return_counts=True)
+    surrounds = counts.max() > CANVAS_SHARE * edge.size and np.ptp(values) > 0
+    return int(found[counts.argmax()]) if surrounds else None
 
 
 class _Painting(NamedTuple):
@@ -70,7 +91,10 @@ def _from_colours(rgba: Pixels) -> _Painting:
     opaque = rgba[..., 3] > 127
     pixels = (rgba[..., :3] @ PACKING) * opaque
     pixels = pixels if pixels.any() or opaque.all() else opaque * 0xFFFFFF  # painted in black
-    return _Painting(_without_blends(pixels, coloured=True), coloured=True)
+    pixels = _without_blends(pixels, coloured=True)
+    if pixels.all() and (canvas := _canvas(pixels)):
+        pixels[pixels == canvas] = 0
+    return _Painting(pixels, coloured=True)
 
 
 def _from_indexed(image: Image.Image, path: Path) -> _Painting:
@@ -88,6 +112,8 @@ def _from_indexed(image: Image.Image, path: Path) -> _Painting:
             return _from_colours(rgba)
         is_ramp = (palette[used] == used[:, None]).all() and used[-1] <= MAX_OBJECTS
         if blank.any() and not is_ramp and (_without_blends(packed, True) != packed).any():
+            return _from_colours(rgba)
+        if not blank.any() and used[0] == 0 and _canvas(indices):
             return _from_colours(rgba)
         white = (packed == 0xFFFFFF) & (indices > 0)
         if not blank.any() and used[0] == 0 and white.mean() > 0.5:
@@ -114,21 +140,35 @@ def _read(path: Path, size: Size | None) -> _Painting:
             grey[grey == image.info.get("transparency", 0)] = 0
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: cannot be read as a mask ({error})") from None
-    return _Painting(_without_blends(grey, coloured=False), coloured=False)
+    grey = _without_blends(grey, coloured=False)
+    if grey.all() and (white := _canvas(grey)) in (2**8 - 1, 2**16 - 1):
+        grey[grey == white] = 0  # any other level may be a label
+    return _Painting(grey, coloured=False)
+
+
+def _palettes_agree(indexed: Sequence[_Painting]) -> bool:
+    """Whether an index has one colour in all the files. A paint program numbers each afresh."""
+    pairs = {
+        (index, cast(Pixels, file.palette)[index].tobytes())
+        for file in indexed
+        for index in np.unique(file.values).tolist()
+        if index
+    }
+    return len(pairs) == len(dict(pairs))
 
 
 def read_masks(paths: Sequence[Path], size: Size | None = None) -> list[Mask]:
     """Read indexed, grey or coloured labels. Black and transparent pixels are background.
 
     An object has one label in them all: by its index or grey level, or by its colour if any of
-    the files is coloured.
+    the files is coloured or their palettes disagree.
     """
     files = [_read(path, size) for path in paths]
-    coloured = any(file.coloured for file in files)
+    indexed = [file for file in files if file.palette is not None]
+    coloured = any(file.coloured for file in files) or not _palettes_agree(indexed)
     planes = [file.colours() if coloured else file.values for file in files]
     values, palette = reduce(np.union1d, planes, np.zeros(1, np.int64)), _default_palette()
-    indexed = [file for file in files if file.palette is not None]
-    if len(values) > MAX_OBJECTS + 1 and len(indexed) < len(files):
+    if len(values) > MAX_OBJECTS + 1 and (coloured or len(indexed) < len(files)):
         raise InputError(
             f"{', '.join(map(str, paths))}: has {len(values)} different values, so it is not a "
             f"label mask; paint one flat colour per object, for up to {MAX_OBJECTS} objects"

@@ -19,7 +19,8 @@ from cyctrack.parallel import Workers
 MAX_WORKERS = 6
 """More would only wait for Python's interpreter lock."""
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+"""Re-entrant, since the garbage collector may end an abandoned call at any moment."""
 _calls: list[tuple[int, int]] = []
 """For each call under way: its thread, and torch's thread count before the first of them."""
 
@@ -33,14 +34,23 @@ def _reuse_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
 
 
+def _users_count() -> int:
+    """torch keeps a count for each thread, and gives a new thread the one that was set last.
+
+    So a thread that first used torch during another's call has one, and a new thread knows better.
+    """
+    if _calls:
+        return _calls[0][1]
+    with closing(Workers(1)) as fresh:
+        return max(torch.get_num_threads(), fresh.submit(torch.get_num_threads).result())
+
+
 @contextmanager
 def _one_thread() -> Iterator[int]:
-    """Yield torch's thread count, and hold it at one until this thread's last call has ended.
-
-    torch keeps a count for each thread, and gives a new thread the one that was set last.
-    """
+    """Yield torch's thread count, and hold it at one until this thread's last call has ended."""
     with _lock:
-        call = threading.get_ident(), _calls[0][1] if _calls else torch.get_num_threads()
+        torch.get_num_threads()  # as in `_prepare_worker`
+        call = threading.get_ident(), _users_count()
         _calls.append(call)
         torch.set_num_threads(1)
     try:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from cyctrack.data.coordinates import Size
 from cyctrack.data.marks import Mark, check_mark_count
 from cyctrack.errors import InputError
+from cyctrack.io.points.cells import heading
 
 NUMBERED_PICTURE = re.compile(r"(?:^|frame|img)[-_ .]?0*[1-9]\d*\.\w+$", re.IGNORECASE)
 VALUES_PER_MARK = 2
@@ -47,7 +48,8 @@ def read_labelme(path: Path, size: Size, frame_given: bool) -> Iterator[Mark]:
             "say which frame that is, counting from 0, with --frame"
         )
     for number, shape in enumerate(document["shapes"], 1):
-        if shape.get("shape_type") in ("point", "points"):
+        # A shape with one vertex is a point, whatever it is called.
+        if heading(shape.get("shape_type") or "") == "points" or len(shape["points"]) == 1:
             for x, y in shape["points"]:
                 yield Mark(
                     f"{path} shape {number}",
@@ -72,12 +74,12 @@ def _shapes(path: Path, size: Size) -> Iterator[tuple[ElementTree.Element, Eleme
                 check_size(path, element.findtext("width"), element.findtext("height"), size)
             elif element.tag in ("track", "image") and parents:
                 check_size(path, element.get("width"), element.get("height"), size)
-                parents[-1].remove(element)
             elif parents and parents[-1].tag in ("track", "image"):
                 tasks.add(parents[-1].get("task_id"))
                 if len(tasks) > 1:
                     raise InputError(f"{path}: labels several videos; export one task")
                 yield parents[-1], element
+            if parents and parents[-1].tag not in ("skeleton", "original_size"):
                 parents[-1].remove(element)
 
 
@@ -95,6 +97,7 @@ def read_cvat(path: Path, size: Size) -> Iterator[Mark]:
             frame = int(shape.attrib["frame"] if tracked else owner.attrib["id"])
             label = points.get("label") or owner.get("label") or "point"
             visible = "1" not in (points.get("outside"), points.get("occluded"))
+            check_mark_count(points.attrib["points"].count(";"), path)
             for index, pair in enumerate(points.attrib["points"].split(";")):
                 if not tracked or (label, index) not in names:
                     names[label, index] = name(label)

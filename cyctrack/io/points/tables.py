@@ -30,7 +30,7 @@ COLUMNS = {
         r"(point|track|marker|object)( ?(id|name))?",
         "bodypart",
     ],
-    "visible": ["visible", "occluded"],
+    "visible": ["(is )?visible", "(is )?(occluded|hidden)", "visibility"],
 }
 """The headings of each column, best first."""
 FIJI_COLUMN = re.compile(
@@ -40,6 +40,8 @@ FIJI_COLUMN = re.compile(
 """Headings that only Fiji spells so. `Frame` and `Label` are anyone's."""
 FIJI_SUMMARY = {"Mean", "SD", "Min", "Max"}
 """The labels of the rows that Fiji's Summarize adds."""
+MANUAL_TRACKING = re.compile(r"track n\w?,slice n\w?,x,y")
+"""Headings that are this Fiji plugin's, whatever has saved them since."""
 NAPARI_TRACKS = ["track_id", "t", "y", "x"]
 
 
@@ -76,6 +78,8 @@ def _column(header: Row, kind: str) -> int | None:
 
 def _is_fijis(table: Table, header: Row, frame: int | None) -> bool:
     """Fiji heads its row numbers with one space, where R and pandas have nothing."""
+    if MANUAL_TRACKING.search(",".join(map(heading, header.cells))):
+        return True
     spelled = frame is None or re.fullmatch(r"Frame|Slice( n.{1,2})?", header.cells[frame])
     if not ({"X", "Y"} <= set(header.cells) and spelled):
         return False
@@ -121,7 +125,7 @@ def _with_header(table: Table, header: Row, layout: Layout) -> Iterator[Mark]:
     x, y, frame, name, seen, tool = layout
     number, fiji = table.numbers([x, y]), tool == "Fiji"
     area = header.cells.index("Area") if fiji and "Area" in header.cells else None
-    means_visible = heading(header.cell(seen)) == "visible"
+    means_visible = "visib" in heading(header.cell(seen))
     rows = (row for row in table.rows() if not (fiji and FIJI_SUMMARY.intersection(row.cells[:2])))
     total = 0.0
     for count, row in enumerate(rows, 1):
@@ -150,6 +154,8 @@ def _with_header(table: Table, header: Row, layout: Layout) -> Iterator[Mark]:
                 "if it is not Fiji's table, name them frame, x and y, in lower case"
             )
         label = str(count) if fiji and name is None else row.name(name)
+        if tool:  # whose ids are counts, which may have been saved again as floats
+            label = re.sub(r"^(\d+)[.,]0+$", r"\1", label)
         yield Mark(row.where, *xy, index, label or None, visible)
 
 
