@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cyctrack.errors import InputError as InputError
     from cyctrack.io.exports.formats import export as export
     from cyctrack.io.video.source import DamagedVideoError as DamagedVideoError
+    from cyctrack.measuring.kinematics import measure as measure
     from cyctrack.model.weights import load_weights as load_weights
     from cyctrack.tracking.stream import Tracker as Tracker
 
@@ -24,6 +25,7 @@ _MODULES = {
     "export": "io.exports.formats",
     "flow": "api",
     "load_weights": "model.weights",
+    "measure": "measuring.kinematics",
     "segment": "api",
     "track": "api",
 }
@@ -34,3 +36,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'cyctrack' has no attribute '{name}'")
     return getattr(import_module(f"cyctrack.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
