@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 from footage import sliding, write_video
+from PIL import Image
 
 from cyctrack import DamagedVideoError, InputError
 from cyctrack.io.video.opening import open_video
@@ -58,6 +59,32 @@ def test_overwritten_and_cut_files_say_where_they_broke(kind):
         rest = list(open_video(holed).frames(error.resume))
         assert np.array_equal([frame.rgb() for frame in rest], whole[error.resume :])
         assert [f.time for f in rest] == pytest.approx(np.arange(error.resume, 60) / 25)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("v.gif", {}), ("v.gif", {"duration": 40}), ("v.png", {})]
+)
+def test_animations_saved_by_pillow_have_every_frame_or_say_where_they_end(name, options):
+    first, *rest = images = [Image.fromarray(frame).quantize().convert("RGB") for frame in FRAMES]
+    first.save(name, save_all=True, append_images=rest, **options)
+    video = open_video(name)
+    assert np.array_equal([f.rgb() for f in video.frames_backward(0, 99)], images[::-1])
+    Path(f"cut-{name}").write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size // 2])
+    read_up_to_damage(f"cut-{name}", images)
+
+
+def test_a_cut_run_of_jpegs_says_where_it_ends():
+    path = write_video("v.mjpeg", FRAMES, "mjpeg", "yuvj420p")
+    whole, data = [frame.rgb() for frame in open_video(path).frames()], path.read_bytes()
+    Path("cut.mjpeg").write_bytes(data[: data.index(b"\xff\xd9", len(data) // 2) - 50])
+    read_up_to_damage("cut.mjpeg", whole)
+
+
+def test_a_recording_that_lost_its_index_is_named():
+    data = write_video("v.mp4", FRAMES[:9]).read_bytes()
+    Path("cut.mp4").write_bytes(data[: len(data) // 2])
+    with pytest.raises(InputError, match="index is missing"):
+        open_video("cut.mp4")
 
 
 UNEVEN = np.cumsum(np.random.default_rng(0).choice([40, 40, 80, 2000], 60)).tolist()

@@ -5,13 +5,14 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import OpenEXR
 import pytest
 import tifffile
 from footage import sliding, write_video
 from PIL import Image
 
 from cyctrack import DamagedVideoError, InputError
-from cyctrack.io.video.names import first_number, in_natural_order
+from cyctrack.io.video.names import in_natural_order
 from cyctrack.io.video.opening import open_video
 
 GREY = sliding(12)[..., 1]
@@ -201,48 +202,111 @@ def test_deep_colour_images_keep_their_contrast(suffix):
         ("t0.05 t0.1 t0.15 t0.2 t1 t1.5 t10", None),
         ("x0.50_t0.25_a x0.50_t0.5_a x0.50_t1_a", None),
         ("cam1.8 cam1.9 cam1.10 cam1.11", 8),
-        ("shot.9 shot.10 shot.100", 9),
+        ("shot.9 shot.10 shot.11", 9),
+        ("shot.9 shot.10 shot.100", None),
         ("sh010_v2.1001 sh010_v2.1002", 1001),
         ("f1e5 f1e10 f2e1", None),
+        ("t0,05 t0,1 t0,15 t0,2", None),
+        ("0.0 5e-05 0.0001 0.00015", None),
+        ("Img-000010 Img-000002 Img-000001 Img000000 Img000001", None),
+        ("f-9 f-10 f-11", 9),
+        ("well3e-01 well3e-02 well3e-03", 1),
+        ("f0 f5 f10", None),
         ("a B c", None),
     ],
 )
 def test_names_give_order_and_first_number(names, first):
     paths = [Path(f"{name}.png") for name in names.split()]
     assert in_natural_order(paths[::-1]) == paths
-    assert first_number(paths) == first
+    for path in paths:
+        Image.new("L", (4, 4)).save(path)
+    assert open_video(".").first_number == first
 
 
-def write_plate(suffix, pictures, given, layout, **options):
+SHOWN = sliding(4) // 4 * 3 + 20
+LIGHT = (((SHOWN / 255 + 0.055) / 1.055) ** 2.4).astype(np.float32)
+
+
+def write_plate(pictures, numbers=range(1001, 1005), channels=lambda rgb: {"RGB": rgb}, **header):
     Path("plate").mkdir()
-    for number, picture in enumerate(pictures, 1001):
-        codec = av.CodecContext.create(suffix, "w")
-        codec.height, codec.width = picture.shape[:2]
-        codec.pix_fmt, codec.options = layout, options
-        packets = codec.encode(av.VideoFrame.from_ndarray(picture.copy(), given)) + codec.encode(
-            None
-        )
-        Path(f"plate/shot.{number}.{suffix}").write_bytes(bytes(packets[0]))
-    return open_video("plate")
+    for number, picture in zip(numbers, pictures, strict=True):
+        OpenEXR.File(dict(header), channels(picture.copy())).write(f"plate/shot.{number}.exr")
+    return "plate"
 
 
-@pytest.mark.parametrize(
-    ("kind", "gain"), [("half", 1), ("float", 1), ("half", 0.01), ("float", 500)]
-)
+def assert_shown(frames, expected):
+    assert np.abs(pixels_of(frames).astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize(("kind", "gain"), [("f2", 1), ("f4", 1), ("f2", 0.01), ("f4", 500)])
 def test_linear_light_is_made_viewable(kind, gain):
-    shown = sliding(2) // 4 * 3 + 20
-    light = (((shown / 255 + 0.055) / 1.055) ** 2.4 * gain).astype(np.float32)
+    light = (LIGHT * gain).astype(kind)
     light[:, 0, :3, 0] = np.inf, np.nan, -1
-    video = write_plate("exr", light, "gbrpf32le", "gbrpf32le", format=kind, compression="zip16")
-    found, shown = pixels_of(video.frames())[:, 1:], shown[:, 1:]
+    video = open_video(write_plate(light))
+    found, shown = pixels_of(video.frames())[:, 1:], SHOWN[:, 1:]
     assert video.first_number == 1001
     assert np.corrcoef(found.ravel(), shown.ravel())[0, 1] > 0.99
     assert np.abs(found.astype(int) - shown).mean() < (1 if gain == 1 else 80)
 
 
+def test_a_render_gives_its_finished_picture_without_overscan():
+    def passes(rgb):
+        layers = {"View.Albedo": 1 - rgb, "View.Combined": rgb}
+        return {
+            f"{layer}.{colour}": picture[..., place].copy()
+            for layer, picture in layers.items()
+            for place, colour in enumerate("RGB")
+        }
+
+    data, display = (
+        tuple(np.array(box, "i")) for box in ([[-8, -4], [87, 59]], [[0, 0], [79, 55]])
+    )
+    plate = write_plate(LIGHT, channels=passes, dataWindow=data, displayWindow=display)
+    assert_shown(open_video(plate).frames(), SHOWN[:, 4:-4, 8:-8])
+
+
+@pytest.mark.parametrize("index", [0, 2])
+def test_a_half_written_picture_is_named_and_the_rest_can_be_read(index):
+    path = Path(write_plate(LIGHT), f"shot.{1001 + index}.exr")
+    path.write_bytes(path.read_bytes()[:-2000])
+    video = open_video("plate")
+    with pytest.raises(DamagedVideoError, match=path.name) as raised:
+        list(video.frames())
+    assert (raised.value.frame, raised.value.resume) == (index, index + 1)
+    assert_shown(video.frames(index + 1), SHOWN[index + 1 :])
+
+
+def test_a_missing_frame_does_not_renumber_a_plate():
+    video = open_video(write_plate(LIGHT, [1001, 1002, 1005, 1006]))
+    with pytest.raises(DamagedVideoError, match=r"frame 2 \(number 1003 .* from frame 4"):
+        list(video.frames())
+    assert video.first_number == 1001
+    assert_shown(video.frames(4), SHOWN[2:])
+
+
+def test_a_plate_of_every_second_frame_is_whole():
+    video = open_video(write_plate(LIGHT, [1001, 1003, 1005, 1007]))
+    assert video.first_number is None
+    assert_shown(video.frames(), SHOWN)
+
+
 def test_dpx_plates_are_read():
-    found = pixels_of(write_plate("dpx", sliding(2), "rgb24", "gbrp10le").frames())
-    assert np.corrcoef(found.ravel(), sliding(2).ravel())[0, 1] > 0.999
+    Path("plate").mkdir()
+    with av.open("plate/shot.%04d.dpx", "w", options={"start_number": "1001"}) as file:
+        stream = file.add_stream("dpx", 25, width=96, height=64, pix_fmt="gbrp10le")
+        for picture in sliding(2):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(picture.copy(), "rgb24")))
+        file.mux(stream.encode(None))
+    video = open_video("plate")
+    assert video.first_number == 1001
+    assert np.corrcoef(pixels_of(video.frames()).ravel(), sliding(2).ravel())[0, 1] > 0.999
+
+
+def test_stacks_are_known_by_content_and_arrays_are_read_from_files():
+    tifffile.imwrite("scan.raw", GREY)
+    np.save("v.npy", sliding(12))
+    assert np.array_equal(grey_of("scan.raw"), GREY)
+    assert np.array_equal(pixels_of(open_video("v.npy").frames()), sliding(12))
 
 
 @pytest.mark.parametrize(("version", "kind"), [(3, 100), (5, 100), (5, 200), (3, 102)])

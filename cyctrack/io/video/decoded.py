@@ -95,13 +95,16 @@ class Layout(NamedTuple):
         return frame
 
 
+def copied(frame: av.VideoFrame) -> av.VideoFrame:
+    """Its planes and `Layout`, and nothing else."""
+    return Layout.of(frame).filled(rows_of(frame))
+
+
 def settled(frame: av.VideoFrame) -> av.VideoFrame:
     """The frame as the scaler should see it: one picture, not two fields, in a matrix it knows."""
     if frame.colorspace not in SCALER_MATRICES:  # YCgCo is undone later; the rest are near BT.2020
         frame.colorspace = BT2020 if frame.colorspace > BT2020 else UNSPECIFIED
-    if frame.interlaced_frame:
-        return Layout.of(frame).filled(rows_of(frame))
-    return frame
+    return copied(frame) if frame.interlaced_frame else frame
 
 
 def _deep_layout(frame: av.VideoFrame) -> str | None:

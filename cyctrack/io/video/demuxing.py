@@ -1,7 +1,7 @@
 """Opening one video file with FFmpeg, and reading its packets."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from av.container import InputContainer
 from av.format import Flags as FormatFlags
 from av.stream import Disposition
 
+from cyctrack.io.video.gif import MendedGif, open_bytes
 from cyctrack.io.video.source import UnreadableVideoError
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -26,20 +27,28 @@ ONE_FILE = {
 }
 
 
+def _why_unreadable(path: Path) -> str | None:
+    """The common causes, for which FFmpeg says only that the data are invalid."""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(8)
+        if head.startswith((b"#EXTM3U", b"ffconcat", b"<?xml")):
+            return "it is a playlist or other text: name the video itself"
+        if head[4:] == b"ftyp":
+            return "its index is missing or damaged, as when a recording or a copy is cut short"
+    return None
+
+
 @contextmanager
 def open_stream(path: Path, threads: int = 1) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """The file and its main video stream, whose decoder will use that many threads."""
-    try:
-        container = av.open(f"file:{path}", options=ONE_FILE)
-    except av.FFmpegError as error:
-        listing = False
-        with suppress(OSError), path.open("rb") as file:
-            listing = file.read(8).startswith((b"#EXTM3U", b"ffconcat", b"<?xml"))
-        cause = (
-            "it is a playlist or other text: name the video itself" if listing else error.strerror
-        )
-        raise UnreadableVideoError(f"{path}: cannot be read as video ({cause})") from None
-    with container:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open_bytes(path))
+            source = file if isinstance(file, MendedGif) else f"file:{path}"
+            container = stack.enter_context(av.open(source, "r", options=ONE_FILE))
+        except (OSError, av.FFmpegError) as error:
+            cause = _why_unreadable(path) or error.strerror
+            raise UnreadableVideoError(f"{path}: cannot be read as video ({cause})") from None
         streams = [
             stream
             for stream in container.streams.video

@@ -1,5 +1,6 @@
 """Single pictures, at the depth and in the colours that they were saved with."""
 
+import logging
 import struct
 import zlib
 from pathlib import Path
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from tifffile import PHOTOMETRIC
 
-from cyctrack.io.video.decoded import rows_of
 from cyctrack.io.video.source import check_size
 
 TIFF_SUFFIXES = {".tif", ".tiff", ".tf2", ".tf8", ".btf", ".stk"}
@@ -24,6 +24,9 @@ UNREADABLE = (
 )  # fmt: skip
 """What Pillow, FFmpeg, tifffile and imagecodecs raise on a broken picture."""
 
+# Or its remarks on a broken file are printed beside the error that names the frame.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 def is_image(name: str) -> bool:
     return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
@@ -32,24 +35,19 @@ def is_image(name: str) -> bool:
 def _by_ffmpeg(codec: str, data: bytes) -> NDArray[Any]:
     decoder = av.CodecContext.create(codec, "r")
     decoder.thread_count = 1
-    frame: Any = [*decoder.decode(av.Packet(data)), *decoder.decode(None)][0]
-    layout = frame.format
-    if codec != "exr" or not ("f16" in layout.name or "f32" in layout.name):
-        return np.asarray(frame.to_ndarray(format="rgb48le"))
-    kind, planes = f"f{layout.components[0].bits // 8}", rows_of(frame)
-    # Light is read as it is: converting it would clip all that is above 1.
-    samples = 1 if layout.is_planar else len(layout.components)
-    channels = layout.components[: 3 if layout.is_rgb else 1]
-    light = [planes[c.plane].view(kind)[:, ::samples][:, : frame.width] for c in channels]
-    return np.stack(light, axis=-1).astype(np.float32)
+    try:
+        frame: Any = [*decoder.decode(av.Packet(data)), *decoder.decode(None)][0]
+    except av.FFmpegError as error:
+        raise ValueError(error.strerror) from None
+    return np.asarray(frame.to_ndarray(format="rgb48le"))
 
 
 def read_image(file: IO[bytes], name: str) -> NDArray[Any]:
-    """(H, W) or (H, W, C), upright. Not for TIFF."""
+    """(H, W) or (H, W, C), upright. Not for TIFF or EXR."""
     head = file.read(256)
     file.seek(0)
-    if head.startswith((b"v/1\x01", b"SDPX", b"XPDS")):
-        return _by_ffmpeg("exr" if head[:1] == b"v" else "dpx", file.read())
+    if head.startswith((b"SDPX", b"XPDS")):
+        return _by_ffmpeg("dpx", file.read())
     with Image.open(file) as image:
         check_size(name, image.size)
         # Pillow keeps only the high byte of 16-bit colour.

@@ -15,7 +15,7 @@ from cyctrack.io.video.images import read_image
 from cyctrack.io.video.source import check_size
 from cyctrack.io.video.stacks import Stack
 
-MAGIC = b"\xed\xfe\0\0"
+NORPIX_MAGIC = b"\xed\xfe\0\0"
 HEADER = struct.Struct("<28xi516x9Id28xI")
 RAW = {100: [0], 101: [0], 200: [2, 1, 0], 400: [0, 1, 2], 500: [2, 1, 0]}
 """For each uncompressed image format, the samples that are grey, or red, green and blue."""
@@ -24,11 +24,6 @@ STARTS = (1024, 8192)
 """Of the first picture. Version 5 moved it to the second."""
 PICTURE_MAGIC = (b"\xff\xd8", b"\x89P")
 TIME_BYTES = 8
-
-
-def is_norpix(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == MAGIC
 
 
 def _at(file: BinaryIO, offset: int, count: int) -> bytes:

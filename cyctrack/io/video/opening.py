@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from cyctrack.errors import InputError
 from cyctrack.io.video.container import VideoFile
 from cyctrack.io.video.images import PLATE_SUFFIXES, TIFF_SUFFIXES, UNREADABLE, is_image
-from cyctrack.io.video.norpix import NorpixSequence, is_norpix
+from cyctrack.io.video.norpix import NORPIX_MAGIC, NorpixSequence
 from cyctrack.io.video.source import UnreadableVideoError, Video, check_fps
-from cyctrack.io.video.stacks import ArrayVideo, ImageFolder
-from cyctrack.io.video.tiff import TiffStack
+from cyctrack.io.video.stacks import ArrayFile, ArrayVideo, ImageFolder
+from cyctrack.io.video.tiff import TIFF_MAGIC, TiffStack
 
 VideoLike = str | os.PathLike[str] | NDArray[Any] | Video
 
@@ -48,14 +48,16 @@ def _open_path(path: Path) -> Video:
     if not path.is_file():
         raise InputError(f"{path}: no such file or folder")
     try:
-        if path.suffix.lower() in TIFF_SUFFIXES:
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if path.suffix.lower() in TIFF_SUFFIXES or magic in TIFF_MAGIC:
             return TiffStack(path)
         if path.suffix.lower() in PLATE_SUFFIXES:
             return ImageFolder(str(path), [path])
-        if is_norpix(path):
+        if magic == NORPIX_MAGIC:
             return NorpixSequence(path)
         if path.suffix.lower() == ".npy":
-            return ArrayVideo(np.lib.format.open_memmap(path, mode="r"), str(path))
+            return ArrayFile(path)
     except InputError:
         raise
     except UNREADABLE as error:

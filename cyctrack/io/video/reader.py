@@ -9,6 +9,7 @@ from contextlib import suppress
 import av
 
 from cyctrack.io.video.cursor import Broken, Cursor, Numbered, Stray
+from cyctrack.io.video.decoded import copied
 from cyctrack.io.video.index import Damage, FrameIndex
 from cyctrack.io.video.probing import Probe
 from cyctrack.io.video.source import DamagedVideoError
@@ -49,7 +50,8 @@ class Reader:
         return int(min(stop, len(index.packets)))
 
     def forward(self, start: int, stop: float) -> Generator[Numbered, None, None]:
-        cursor, number, frame = None, start, None
+        cursor: Cursor | None = None
+        number, frame = start, None
         try:
             while number < stop:
                 self._refuse_damaged(number)
@@ -128,7 +130,11 @@ class Reader:
                 continue
             if frame is None:
                 return None
-            (store.keep if last - first < store.memory_frames else store.spill)(first, frame)
+            if last - first < store.memory_frames:
+                # A decoder's pool never shrinks, so each idle one would hold a run's worth.
+                store.keep(first, copied(frame))
+            else:
+                store.spill(first, frame)
             first += 1
         with self._lock:
             self._idle.extend([cursor] if cursor else [])

@@ -10,6 +10,7 @@ import av
 from av.container import InputContainer
 
 from cyctrack.io.video.demuxing import Packet, ends_a_jpeg, kind_of, open_stream, stamp_of
+from cyctrack.io.video.gif import open_bytes
 from cyctrack.io.video.source import ENDS_EARLY
 from cyctrack.io.video.structure import Break, Bytes, Kind, Walker, walker_for
 
@@ -20,7 +21,8 @@ PLACEHOLDER_BYTES = 19
 """MPEG-4 packets up to this size may stand for a frame that is packed elsewhere, or not coded."""
 NUT_FRAMING_BYTES = 128
 """NUT spends less than this on framing a packet."""
-
+BARE_JPEGS = {"jpeg_pipe", "mjpeg"}
+"""Pictures end to end, whose only framing is the marker that closes each."""
 
 HARMLESS = {(Kind.SEAM, False), (Kind.RESTART, False), (Kind.RESTART, True)}
 """Breaks before a keyframe, with or without a gap in time, that only show two files joined."""
@@ -125,7 +127,7 @@ def _spoiled(packets: list[Scanned], cause: str) -> list[Scanned | Loss]:
 
 def scan(path: Path) -> Iterator[Scanned | Loss]:
     """Every packet that `packets_of` gives, in order, and a `Loss` wherever one begins."""
-    with open_stream(path) as (container, stream), path.open("rb") as file:
+    with open_stream(path) as (container, stream), open_bytes(path) as file:
         kind, codec, data = kind_of(container), stream.codec_context.name, Bytes(file)
         table = _AviTable(stream) if kind == "avi" else None
         framing, ending, lost = None, None, False
@@ -168,6 +170,8 @@ def scan(path: Path) -> Iterator[Scanned | Loss]:
         except av.FFmpegError as error:
             ending = str(error.strerror)
         found = framing.break_before(math.inf) if framing else None
+        if kind in BARE_JPEGS and last and held and b"\xff\xd9" not in bytes(last):
+            found = Break(held[-1].position, Kind.CUT)
         entries = stream.index_entries
         if len(entries) and entries[-1].pos + max(entries[-1].size, 1) > data.size:
             ending = ENDS_EARLY

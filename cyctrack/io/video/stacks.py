@@ -15,9 +15,16 @@ from numpy.typing import NDArray
 from cyctrack.data.coordinates import Pixels, Size
 from cyctrack.errors import InputError
 from cyctrack.io.video.contrast import contrast_window, exposure, light_to_rgb, spread, to_rgb
+from cyctrack.io.video.exr import read_exr
 from cyctrack.io.video.identity import array_digest, files_digest
-from cyctrack.io.video.images import TIFF_SUFFIXES, UNREADABLE, read_image, tiff_colours
-from cyctrack.io.video.names import first_number, in_natural_order
+from cyctrack.io.video.images import (
+    PLATE_SUFFIXES,
+    TIFF_SUFFIXES,
+    UNREADABLE,
+    read_image,
+    tiff_colours,
+)
+from cyctrack.io.video.names import file_numbers, in_natural_order
 from cyctrack.io.video.source import (
     ENDS_EARLY,
     ArrayFrame,
@@ -28,6 +35,9 @@ from cyctrack.io.video.source import (
     check_size,
 )
 
+FRAMES_TRIED = 25
+"""After one that cannot be read, to tell the user where to go on."""
+
 
 class Stack(Video):
     linear = False
@@ -36,7 +46,7 @@ class Stack(Video):
     def __init__(
         self, name: str, stored: int, times: NDArray[np.float64] | None = None, cut: bool = False
     ) -> None:
-        """`times` are seconds for each of the `stored` frames. A `cut` file should have had more."""
+        """`times` are seconds for each of the `stored` frames. A `cut` file should have more."""
         self.name, self._stored, self._cut = name, stored, cut
         self.length, self.expected_length = None if cut else stored, stored
         self._damaged: set[int] = set()
@@ -52,7 +62,8 @@ class Stack(Video):
         self._times = (
             times - times[0] if times is not None and self.timed else np.full(stored, math.nan)
         )
-        first = self._checked(0)
+        first = next(self._samples(), None)
+        first = self._checked(0) if first is None else first
         self.size, self.dtype = (first.shape[1], first.shape[0]), first.dtype
         check_size(name, self.size)
         if self.linear and first.dtype.kind == "f":
@@ -68,9 +79,16 @@ class Stack(Video):
     def _label(self, index: int) -> str:
         return "it"
 
-    def _damage(self, index: int, cause: str) -> DamagedVideoError:
+    def _damage(self, index: int, cause: str, resume: int | None = None) -> DamagedVideoError:
         self._damaged.add(index)
-        return DamagedVideoError(self.name, index, f"{self._label(index)} {cause}")
+        return DamagedVideoError(self.name, index, f"{self._label(index)} {cause}", resume)
+
+    def _next_readable(self, index: int) -> int | None:
+        for later in range(index + 1, self._stored)[:FRAMES_TRIED]:
+            with suppress(*UNREADABLE):
+                self._read(later)
+                return later
+        return None
 
     def _checked(self, index: int) -> NDArray[Any]:
         try:
@@ -78,7 +96,8 @@ class Stack(Video):
         except InputError:
             raise
         except UNREADABLE as error:
-            raise self._damage(index, f"cannot be read: {error}") from None
+            cause = f"cannot be read: {error}"
+        raise self._damage(index, cause, self._next_readable(index))
 
     def _samples(self) -> Iterator[NDArray[Any]]:
         for index in spread(self._stored):
@@ -119,7 +138,7 @@ class Stack(Video):
 
 
 class ArrayVideo(Stack):
-    """A (T, H, W, 3) uint8 array, in memory or mapped from a `.npy` file."""
+    """A (T, H, W, 3) uint8 array."""
 
     def __init__(self, array: NDArray[Any], name: str = "video array") -> None:
         if array.ndim != 4 or array.shape[-1] != 3 or array.dtype != np.uint8:
@@ -137,24 +156,50 @@ class ArrayVideo(Stack):
         return np.asarray(self.array[index])
 
 
+class ArrayFile(ArrayVideo):
+    """A `.npy` file. Each frame is mapped anew: all that one mapping has read stays resident."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        super().__init__(np.lib.format.open_memmap(path, mode="r"), str(path))
+
+    @cached_property
+    def identity(self) -> str:
+        return files_digest([self.path])
+
+    def _read(self, index: int) -> NDArray[Any]:
+        return np.array(np.lib.format.open_memmap(self.path, mode="r")[index])
+
+
 class ImageFolder(Stack):
     def __init__(self, name: str, files: list[Path]) -> None:
         self.files = in_natural_order(files)
         if not self.files:
             raise InputError(f"{name}: this folder has no images to use as frames")
-        self.first_number = first_number(self.files)
-        self.linear = self.files[0].suffix.lower() == ".exr"
-        super().__init__(name, len(self.files))
+        suffix, numbers = self.files[0].suffix.lower(), file_numbers(self.files)
+        self._places = dict(enumerate(self.files))
+        if numbers:
+            missing = numbers[-1] + 1 - numbers[0] - len(numbers)
+            # A plate's frames keep their numbers round a gap, unless it has only every nth frame.
+            if not missing or (suffix in PLATE_SUFFIXES and missing < len(numbers) - 1):
+                self.first_number = numbers[0]
+                self._places = {n - numbers[0]: f for n, f in zip(numbers, self.files, strict=True)}
+        self.linear = suffix == ".exr"
+        super().__init__(name, max(self._places) + 1)
 
     @cached_property
     def identity(self) -> str:
         return files_digest(self.files)
 
     def _label(self, index: int) -> str:
-        return self.files[index].name
+        path = self._places.get(index)
+        return path.name if path else f"number {(self.first_number or 0) + index}"
 
     def _read(self, index: int) -> NDArray[Any]:
-        path = self.files[index]
+        if (path := self._places.get(index)) is None:
+            raise FileNotFoundError("its file is missing")
+        if path.suffix.lower() == ".exr":
+            return read_exr(path)
         if path.suffix.lower() not in TIFF_SUFFIXES:
             with path.open("rb") as file:
                 return read_image(file, str(path))

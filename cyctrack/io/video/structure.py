@@ -12,9 +12,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import partial
-from typing import BinaryIO
+from io import BufferedReader
 
 import numpy as np
+
+from cyctrack.io.video.gif import MendedGif, first_block, palette_bytes
 
 
 class Kind(Enum):
@@ -32,7 +34,7 @@ class Break(Exception):
 
 
 class Bytes:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BufferedReader | MendedGif) -> None:
         self._file, self.size = file, file.seek(0, 2)
 
     def at(self, offset: int, count: int) -> bytes:
@@ -211,9 +213,6 @@ def _asf(data: Bytes, resume: int | None) -> Iterator[int]:
 
 
 def _gif(data: Bytes, resume: int | None) -> Iterator[int]:
-    def palette(flags: bytes) -> int:
-        return 6 << (flags[0] & 7) if flags and flags[0] & 0x80 else 0
-
     def length_at(offset: int) -> int | None:
         head = data.at(offset, 10)
         if head[:1] not in b"!,":
@@ -222,12 +221,29 @@ def _gif(data: Bytes, resume: int | None) -> Iterator[int]:
                 if head[:1] == b";"
                 else int(head[:2] in (b"\0!", b"\0,", b"\0;"))
             )
-        end = offset + (2 if head[:1] == b"!" else 11 + palette(head[9:]))
+        end = offset + (2 if head[:1] == b"!" else 11 + palette_bytes(head[9:]))
         while (count := data.at(end, 1)) not in b"\0":
             end += 1 + count[0]
         return end + 1 - offset
 
-    return _chain(data, 13 + palette(data.at(10, 1)), data.size if resume is None else 0, length_at)
+    return _chain(data, first_block(data.at(0, 13)), data.size if resume is None else 0, length_at)
+
+
+def _png(data: Bytes, resume: int | None) -> Iterator[int]:
+    ended = False
+
+    def length_at(offset: int) -> int | None:
+        nonlocal ended
+        head = data.at(offset, 8)
+        ended = head[4:] == b"IEND"
+        if ended:
+            return data.size - offset
+        return 12 + int.from_bytes(head[:4]) if TAG.match(head[4:]) else None
+
+    if resume is None:
+        yield from _chain(data, 8, data.size, length_at)
+        if not ended:
+            raise Break(data.size, Kind.CUT)
 
 
 def _y4m(data: Bytes, resume: int | None, frame_bytes: int) -> Iterator[int]:
@@ -280,6 +296,7 @@ def _transport_stream(data: Bytes, resume: int | None, stream_id: int) -> Iterat
 def walker_for(kind: str, stream_id: int, first_size: int) -> Walker:
     """For a kind of container, given its video stream's ID and its first packet's size."""
     walkers: dict[str, Walker] = {
+        "apng": _png,
         "asf": _asf,
         "avi": _avi,
         "flv": _flv,

@@ -16,6 +16,9 @@ from cyctrack.io.video.source import check_size
 from cyctrack.io.video.stacks import Stack
 from cyctrack.io.video.tiff_layout import Plane, layout_of
 
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+"""A TIFF is known by content too: under another name, FFmpeg would give only its first page."""
+
 
 class TiffStack(Stack):
     """The first three channels of a hyperstack become red, green and blue."""

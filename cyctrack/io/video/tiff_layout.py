@@ -1,5 +1,6 @@
 """Which planes of a TIFF make each frame, and when it was taken, by the file's own description."""
 
+import json
 import math
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -170,13 +171,20 @@ def _in_series(tiff: TiffFile, name: str) -> Layout:
     ]
     for series in chosen:
         key, shape = series.keyframe, list(series.shape)
-        while math.prod(shape) > series.size // key.size:
+        axes, size = series.axes, series.size
+        if series.kind == "shaped" and (said := key.shaped_description or "").startswith("{"):
+            # Of a series that is cut short, tifffile keeps only the first page.
+            stated = json.loads(said)
+            if math.prod(stated["shape"]) > size:
+                shape, size = stated["shape"], math.prod(stated["shape"])
+                axes = stated.get("axes", "Q" * len(shape))
+        while math.prod(shape) > size // key.size:
             shape.pop()
-        axes = series.axes[: len(shape)]
+        axes = axes[: len(shape)]
         if len(chosen) > 1 and "Z" in axes and shape[axes.index("Z")] > 1:
             axes, shape = "T" + axes, [len(chosen), *shape]
         order = _grouped(name, axes, shape, by_channel=len(chosen) > 1)
-        if series.dataoffset is not None:
+        if size == series.size and series.dataoffset is not None:
             frames += [[Plane(key.index, plane) for plane in frame] for frame in order]
         elif series.kind in ("shaped", "uniform"):
             frames += [[Plane(key.index + plane) for plane in frame] for frame in order]
@@ -197,5 +205,5 @@ def layout_of(tiff: TiffFile, name: str) -> Layout:
     if tiff.is_imagej and (layout.times is None or np.isnan(layout.times).any()):
         said = tiff.imagej_metadata or {}
         interval = _seconds(said.get("finterval"), said.get("tunit", "s"))
-        return layout._replace(times=np.arange(len(layout.frames)) * interval)
+        return layout._replace(times=np.arange(len(layout.frames), dtype=np.float64) * interval)
     return layout
