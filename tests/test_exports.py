@@ -11,7 +11,8 @@ from unittest.mock import MagicMock
 import av
 import numpy as np
 import pytest
-from footage import write_video
+from footage import sliding, write_video
+from PIL import Image
 
 import cyctrack
 from cyctrack import InputError, TrackResult
@@ -121,6 +122,14 @@ def test_a_plate_keeps_its_numbers(result, cli):
     assert "{curve x1003 70.5 72.5" in Path("t.nk").read_text("utf-8")
     assert "\t1003\t70.500\t" in Path("t.txt").read_text()
     assert "clip.frame_start = 1001\nadd('=1+1', 3," in Path("t.py").read_text()
+
+
+def test_a_tracked_plate_keeps_its_numbers(cli):
+    Path("plate").mkdir()
+    for number, frame in enumerate(sliding(3), 1001):
+        Image.fromarray(frame).save(f"plate/shot010.{number}.png")
+    cli("track", "plate", "--point", "30,30", "--start", 1, "--preset", "fast", "--out", "t.nk")
+    assert "{curve x1002 30 " in Path("t.nk").read_text()
 
 
 def test_a_track_file_of_format_1_opens_and_exports(cli):

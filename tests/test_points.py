@@ -4,7 +4,6 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
@@ -152,9 +151,12 @@ any_marks = st.builds(
 @in_one_folder
 @given(st.lists(any_marks, max_size=8))
 @example([Mark("", 1.234, 123.456, 1000, name) for name in ("\nx\ty\t", " a", "=a '", "'=a", "id")])
+@example([Mark("", 1.234, 5, 0, "1,5")])
+@example([Mark("", x, 5, 0, name) for x, name in ((1, "a"), (2, "b"), (3, "total"))])
+@example([Mark("", 0, 0, frame, "sum", False) for frame in range(3)])
 def test_written_marks_read_back_exactly(marks):
     def plain(marks):
-        return [(*np.float32(mark[1:3]), *mark[3:]) for mark in marks]
+        return [mark[1:] for mark in marks]
 
     write_marks(path := Path("marks.csv"), marks)
     assert plain(read_marks(path, SIZE, may_be_empty=True)) == plain(marks)

@@ -15,7 +15,7 @@ from cyctrack.errors import InputError
 
 MAX_POINTS = 100_000
 MAX_MARKS = 2_000_000
-"""In one file: an hour's predictions for 18 body parts at 30 frames/s, read in about 1 GB."""
+"""In one file: an hour's predictions for 18 body parts at 30 frames/s, read in under 1.5 GB."""
 MAX_SAMPLES = 200_000_000
 """Points times frames: 100 points for 18 hours at 30 frames/s, in 2.6 GB."""
 MAX_NAME_LENGTH = 200

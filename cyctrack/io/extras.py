@@ -1,5 +1,6 @@
 """The heavy libraries that only some formats need."""
 
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,5 +14,5 @@ def require_extra(extra: str, path: Path) -> None:
     if missing := [module for module in EXTRAS[extra] if find_spec(module) is None]:
         raise InputError(
             f"{path}: needs {' and '.join(missing)}, from cyctrack's '{extra}' extra; "
-            f'in cyctrack\'s folder, run: pip install ".[{extra}]"'
+            f'in cyctrack\'s folder, run: {sys.executable} -m pip install ".[{extra}]"'
         )

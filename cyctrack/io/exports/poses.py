@@ -1,5 +1,6 @@
 """Tracks as the individuals and body parts of DeepLabCut and SLEAP."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import count, product
 from pathlib import Path
@@ -78,7 +79,8 @@ def write_deeplabcut_h5(result: TrackResult, path: Path, _video: str) -> None:
     levels = poses.deeplabcut_levels()
     values = np.stack([poses.at(index).ravel() for index in range(len(result.frames))])
     columns = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
-    with atomic_path(path) as temporary:
+    # PyTables warns that it pickles attributes, which pandas' format requires.
+    with atomic_path(path) as temporary, warnings.catch_warnings(action="ignore"):
         # PyTables does not report a full disk, so it builds the file in memory.
         with pd.HDFStore(temporary, "w", driver="H5FD_CORE", driver_core_backing_store=0) as store:
             store.put("df_with_missing", pd.DataFrame(values, result.frames, columns))

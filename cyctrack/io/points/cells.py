@@ -68,7 +68,9 @@ class Table:
         self.path = path
         self.header: Row | None = None
         top = [line for line in islice(self.lines(), HEADER_SEARCH) if line.strip()] or [""]
-        for self.delimiter in "," if top[0].startswith(OWN_HEADER) else DELIMITERS:
+        self.is_own = top[0].startswith(OWN_HEADER)
+        delimiters = "," if self.is_own else DELIMITERS
+        for self.delimiter in delimiters:
             with suppress(InputError):  # a wrong delimiter can make a cell of any length
                 for row in islice(self.all_rows(), HEADER_SEARCH):
                     if is_header(row, self.delimiter):
@@ -111,7 +113,8 @@ class Table:
         @cache
         def shown_as_decimal(mark: str) -> bool | None:
             """None if no number in the table shows which the decimal mark is."""
-            for wanted in (columns, range(len(self.header.cells)) if self.header else ()):
+            others = range(self.is_own, len(self.header.cells)) if self.header else ()  # not ids
+            for wanted in (columns, others):
                 other_is = False
                 for cell in (row.cell(column) for row in self.rows() for column in wanted):
                     unclear = MAYBE_THOUSANDS if wanted is columns else GROUPED

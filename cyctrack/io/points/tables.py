@@ -130,6 +130,7 @@ def _with_header(table: Table, header: Row, layout: Layout) -> Iterator[Mark]:
     total = 0.0
     for count, row in enumerate(rows, 1):
         is_sum = count > 2 and row.cells[0].casefold() in ("total", "sum")
+        is_sum &= row.cell(seen) not in ("0", "1")  # which is a point of that name
         if is_sum and math.isclose(number(row, x, "x"), total, rel_tol=1e-4):
             continue  # a spreadsheet's
         if len(row.cells) > len(header.cells):

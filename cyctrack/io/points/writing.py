@@ -15,10 +15,8 @@ from cyctrack.io.text import csv_line
 
 
 def _digits(value: float) -> str:
-    """The fewest that give the same number again, or the same float32 if it is one."""
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    return np.format_float_positional(single if float(single) == value else value, trim="-")
+    """The fewest that give the same number again, in its own type: float or numpy's float32."""
+    return np.format_float_positional(value, trim="-")
 
 
 def _line(mark: Mark) -> str:
