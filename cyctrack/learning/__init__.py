@@ -1,0 +1,1 @@
+"""Learning from marks: a detector for the user's own points, and the paths through its peaks."""

@@ -1,0 +1,93 @@
+"""The network that is fitted to the user's points: the tracker's encoder, under a small head."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cyctrack.data.coordinates import Pixels
+from cyctrack.learning.footage import grey_of
+from cyctrack.model.config import STRIDES, ModelConfig
+from cyctrack.model.encoder import DETAIL_KNEE, Encoder
+
+LEVEL = 1
+STRIDE = STRIDES[LEVEL]
+"""Working pixels per cell of a heatmap."""
+HEAD_WIDTH = 48
+UNLIKELY = -8.0
+"""A new point's log odds in each cell, so that a crop as a whole starts at about even odds."""
+CUE_KNEE = 24
+"""Levels at which a cue starts to saturate."""
+
+_LEVELS = np.arange(256, dtype=np.float32)
+_COLOUR, _CUE = _LEVELS / 255 * 3 - 1.35, 3 * _LEVELS / (_LEVELS + CUE_KNEE)
+
+
+def as_input(picture: Pixels, cues: Pixels) -> Tensor:
+    """(1, 6, H, W) from an (H, W, 3) picture and its (H, W, 2) cues, padded to whole coarse cells.
+
+    The first four channels are those that the encoder was trained on.
+    """
+    below, right = (-side % STRIDES[-1] for side in picture.shape[:2])
+    padded = (
+        cv2.copyMakeBorder(each, 0, below, 0, right, cv2.BORDER_REPLICATE).view(np.uint8)
+        for each in (picture, cues)
+    )
+    picture, cues = padded
+    grey = grey_of(picture).astype(np.float32)
+    detail = grey - cv2.GaussianBlur(grey, (5, 5), 0, borderType=cv2.BORDER_REPLICATE)
+    detail = 2 * detail / (np.abs(detail) + 255 * DETAIL_KNEE)
+    channels = cv2.merge([cv2.LUT(picture, _COLOUR), detail, cv2.LUT(cues, _CUE)])
+    return torch.from_numpy(channels)[None].movedim(-1, 1)
+
+
+class Detector(nn.Module):
+    """For each point, every cell's log odds against the point being nowhere in view."""
+
+    def __init__(self, config: ModelConfig, points: int) -> None:
+        super().__init__()
+        encoder, self.config = Encoder(config), config
+        self.stages, self.top_down = encoder.stages, encoder.top_down[LEVEL:]
+        self.mixers = encoder.mixers[LEVEL:]
+        self.stages.get_submodule("0.0").add_module("0", nn.Conv2d(6, config.widths[0], 4, 2, 1))
+        self.neck = nn.Conv2d(config.widths[LEVEL], HEAD_WIDTH, 3, padding=1)
+        self.heatmaps = nn.Conv2d(HEAD_WIDTH, points, 1)
+        self.heatmaps.state_dict()["bias"].fill_(UNLIKELY)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @classmethod
+    def from_encoder(cls, encoder: Encoder, config: ModelConfig, points: int) -> Self:
+        """The cues start at zero weight, so that the encoder's features start as they were."""
+        detector = cls(config, points)
+        used = {"top_down": encoder.top_down[LEVEL:], "mixers": encoder.mixers[LEVEL:]}
+        tensors = nn.ModuleDict({"stages": encoder.stages, **used}).state_dict()
+        first = "stages.0.0.0.weight"
+        tensors[first] = functional.pad(tensors[first], [0, 0, 0, 0, 0, 2])
+        detector.load_state_dict(detector.state_dict() | tensors)
+        return detector
+
+    def rearranged(self, old: Sequence[str], new: Sequence[str]) -> Self:
+        """A copy on the CPU for the points `new`, with fresh heatmaps for those not in `old`."""
+        detector, tensors = type(self)(self.config, len(new)), self.state_dict()
+        for name, fresh in detector.heatmaps.state_dict(prefix="heatmaps.").items():
+            rows = dict(zip(old, tensors[name].cpu(), strict=True))
+            tensors[name] = torch.stack([rows.get(key, fresh[at]) for at, key in enumerate(new)])
+        detector.load_state_dict(tensors)
+        return detector
+
+    def forward(self, features: Tensor) -> Tensor:
+        """From (B, 6, H, W) `as_input` to (B, N, H / STRIDE, W / STRIDE) log odds."""
+        levels = []
+        for stage in self.stages:
+            features = stage(features)
+            levels.append(features)
+        for level in reversed(range(len(self.top_down))):
+            above = functional.interpolate(
+                self.top_down[level](features), scale_factor=2, mode="bilinear"
+            )
+            features = self.mixers[level](above.add_(levels[LEVEL + level]))
+        return self.heatmaps(self.neck(features).relu_()).float()

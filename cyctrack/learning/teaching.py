@@ -1,0 +1,182 @@
+"""From marks to a model, in rounds: labels fit a detector, and what it finds gives more labels."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from math import prod
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy.ndimage import maximum_filter1d
+
+from cyctrack.data.marks import Queries
+from cyctrack.data.tracks import SURE_ABOVE
+from cyctrack.learning.candidates import Candidates, find_candidates
+from cyctrack.learning.decoding import SAME_PLACE, decode
+from cyctrack.learning.detector import Detector
+from cyctrack.learning.examples import (
+    MAX_EXAMPLES,
+    Cropper,
+    Example,
+    Labels,
+    choose_frames,
+    example_of,
+)
+from cyctrack.learning.fitting import fit
+from cyctrack.learning.footage import Footage, Shot
+from cyctrack.learning.guide import Guide, distance, within
+from cyctrack.learning.habits import Habits
+from cyctrack.learning.model import PointModel, side_of
+from cyctrack.learning.verdict import Verdict, judge
+from cyctrack.learning.work import FIT, LOOK, READ
+from cyctrack.model.network import Network
+from cyctrack.parallel import Workers
+
+STUDIED = 1200
+"""Frames, round the marks, that labels are taken from. So fitting does not grow with the video."""
+MIN_REACH = 4
+STEPS, STEPS_PER_POINT, MAX_STEPS = 350, 50, 800
+"""Of each round. More points are more to tell apart."""
+REFINING = 0.5
+"""The share of a round's steps that refine a model."""
+REFUTES = 40
+"""Frames either side of a mark that corrects a result, on which that result teaches nothing."""
+
+
+class Lesson(NamedTuple):
+    """A stretch of one video, round some marks."""
+
+    footage: Footage
+    frames: range
+    guide: Guide
+    known: Verdict | None = None
+    """What a model has found there."""
+
+    def labels(self) -> Labels:
+        """The marks, and the positions that are sure: at first the tracker's, whose cycles close."""
+        guide, source = self.guide, self.known or self.guide
+        inside = ((source.xy >= 0) & (source.xy <= self.footage.framing.working_size)).all(-1)
+        sure = (source.confidence > SURE_ABOVE) & inside & ~guide.hidden
+        xy = np.where(sure[..., None], source.xy, np.nan)
+        xy[guide.marked] = guide.xy[guide.marked]
+        lures = self.known.rival.copy() if self.known else np.full_like(xy, np.nan)
+        lures[guide.hidden] = guide.xy[guide.hidden]
+        return Labels(xy, guide.marked, guide.hidden, lures)
+
+    def knowing(self, earlier: Guide) -> Self:
+        """With the result that `earlier` marks gave, except near where a new one contradicts it."""
+        guide = self.guide
+        elsewhere = distance(guide.xy, earlier.xy) > SAME_PLACE
+        refuted = (guide.marked & elsewhere) | (guide.hidden & (earlier.confidence > SURE_ABOVE))
+        stands = earlier.confidence * ~maximum_filter1d(refuted, 2 * REFUTES + 1, axis=0)
+        tracked = (guide.confidence > SURE_ABOVE) & (stands <= SURE_ABOVE)
+        xy = np.where(tracked[..., None], guide.xy, earlier.xy)
+        rival = np.where((tracked & elsewhere)[..., None], earlier.xy, np.nan)
+        confidence = np.where(tracked, guide.confidence, stands)
+        return self._replace(known=Verdict(xy, confidence, np.ones_like(stands), rival))
+
+
+def stretches_round(marks: Queries, frames: range, videos: int = 1) -> list[range]:
+    """The parts of `frames` to study, in one of so many `videos`."""
+    budget = STUDIED // videos
+    if len(frames) <= budget:
+        return [frames]
+    marked = np.union1d(marks.frame, marks.hidden[:, 1])
+    marked = marked[within(marked, frames)]
+    if len(marked) > (most := max(MAX_EXAMPLES // videos, 1)):
+        spread = marked[np.linspace(0, len(marked) - 1, most).round().astype(int)]
+        marked = np.intersect1d(marked, np.append(spread, marks.frame[marks.is_first]))
+    reach, stretches = max(budget // (2 * max(len(marked), 1)), MIN_REACH), list[range]()
+    for frame in marked.tolist():
+        first, stop = max(frame - reach, frames.start), min(frame + reach + 1, frames.stop)
+        if stretches and first <= stretches[-1].stop:
+            first = stretches.pop().start
+        stretches.append(range(first, stop))
+    return stretches
+
+
+class Teacher:
+    """Fits a model of the points `ids`: a new one, or one that starts from `base`."""
+
+    model: PointModel
+    """Once `teach` has ended."""
+
+    def __init__(
+        self, ids: list[str], network: Network, base: PointModel | None, seed: int = 0
+    ) -> None:
+        self.ids, self.network, self.base, self.seed = ids, network, base, seed
+        steps = min(STEPS + STEPS_PER_POINT * len(ids), MAX_STEPS)
+        refines = base and set(ids) <= set(base.ids)
+        self.rounds = [round(steps * REFINING)] if refines else [steps, steps]
+
+    def cost(self, studied: int, known: bool = False) -> int:
+        """The work that `teach` yields, for lessons of so many frames, which may be `known`."""
+        looks = len(self.rounds) - 1 + (self.base is not None and not known)
+        reads = len(self.rounds) * min(studied, MAX_EXAMPLES)
+        return FIT * sum(self.rounds) + LOOK * looks * studied + READ * reads
+
+    def _detector(self) -> Detector:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            if self.base:
+                return self.base.detector.rearranged(self.base.ids, self.ids)
+            return Detector.from_encoder(self.network.encoder, self.network.config, len(self.ids))
+
+    def _habits(self, lessons: Sequence[Lesson]) -> Habits:
+        return Habits.of(self.ids, [lesson.labels().xy for lesson in lessons])
+
+    def teach(self, lessons: list[Lesson], workers: Workers) -> Generator[int, None, None]:
+        """Yield work as it is done."""
+        detector, base = self._detector().to(self.network.device), self.base
+        habits = base.habits if base and base.ids == self.ids else self._habits(lessons)
+        for number, steps in enumerate(self.rounds):
+            if number or (base and lessons[0].known is None):
+                lessons = yield from _review(detector, habits, lessons, workers)
+            habits = self._habits(lessons)
+            examples: list[Example] = []
+            for example in _gather(lessons, self.seed, workers):
+                examples.append(example)
+                yield READ
+            seed = self.seed, number
+            for _ in fit(detector, Cropper(examples, habits.change), steps, seed, workers):
+                yield FIT
+        side = side_of(lessons[0].footage.framing)
+        self.model = PointModel(
+            self.ids, detector.requires_grad_(False), habits, side, self.network
+        )
+
+
+def _review(
+    detector: Detector, habits: Habits, lessons: list[Lesson], workers: Workers
+) -> Generator[int, None, list[Lesson]]:
+    """The lessons, with what the detector and the tracker together now find in them."""
+    reviewed = []
+    for footage, frames, guide, _ in lessons:
+        parts = []
+        with closing(find_candidates(detector, footage, frames, guide, workers)) as each:
+            for part in each:
+                parts.append(part)
+                yield LOOK
+        if parts:
+            found, guide = Candidates.join(parts), guide.first(len(parts))
+            known = judge(found, guide, decode(found, guide, habits))
+            reviewed.append(Lesson(footage, frames[: len(parts)], guide, known))
+    return reviewed
+
+
+def _gather(lessons: Sequence[Lesson], seed: int, workers: Workers) -> Iterator[Example]:
+    labels = (lesson.labels() for lesson in lessons)
+    joined = Labels._make(map(np.concatenate, zip(*labels, strict=True)))
+    pixels = max(prod(lesson.footage.framing.working_size) for lesson in lessons)
+    chosen, first = choose_frames(joined, pixels), 0
+
+    def example(pair: tuple[Shot, int]) -> Example:
+        shot, row = pair
+        own = Labels._make(part[row] for part in joined)
+        return example_of(shot.picture, shot.cues(), own, [seed, row])
+
+    for footage, frames, *_ in lessons:
+        rows = chosen[(chosen >= first) & (chosen < first + len(frames))]
+        with closing(footage.shots((rows - first + frames.start).tolist())) as shots:
+            yield from workers.map(example, zip(shots, rows.tolist(), strict=False))
+        first += len(frames)
