@@ -1,6 +1,7 @@
 """The one way in to every kind of video, for tracking and training alike."""
 
 import os
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from cyctrack.errors import InputError
 from cyctrack.io.video.container import VideoFile
 from cyctrack.io.video.images import PLATE_SUFFIXES, TIFF_SUFFIXES, UNREADABLE, is_image
 from cyctrack.io.video.norpix import NORPIX_MAGIC, NorpixSequence
-from cyctrack.io.video.source import UnreadableVideoError, Video, check_fps
+from cyctrack.io.video.source import ENDS_EARLY, UnreadableVideoError, Video, check_fps
 from cyctrack.io.video.stacks import ArrayFile, ArrayVideo, ImageFolder
 from cyctrack.io.video.tiff import TIFF_MAGIC, TiffStack
 
@@ -61,7 +62,8 @@ def _open_path(path: Path) -> Video:
     except InputError:
         raise
     except UNREADABLE as error:
-        raise UnreadableVideoError(f"{path}: cannot be read as video ({error})") from None
+        cause = ENDS_EARLY if isinstance(error, struct.error) else error
+        raise UnreadableVideoError(f"{path}: cannot be read as video ({cause})") from None
     return VideoFile(path)
 
 
