@@ -10,7 +10,7 @@ import torch
 import yaml
 from footage import sliding, write_video
 
-from cyctrack import load_weights, track
+from cyctrack import load_weights
 from cyctrack.model.config import ModelConfig
 from cyctrack.model.network import Network
 from cyctrack.model.weights import (
@@ -26,7 +26,6 @@ from cyctrack.training.config import LongCycleConfig, TrainConfig, load_config
 from cyctrack.training.dormancy import DORMANT_BELOW, dormancy
 from cyctrack.training.judge import Judge
 from cyctrack.training.long_cycles import walk
-from cyctrack.training.refit import most_telling
 
 SMALL = {
     "steps": 3,
@@ -98,35 +97,6 @@ def test_training_wakes_dead_units(cli, changes, awake):
     assert (outputs[0][:, :8].amax((0, 2, 3)) > 0).sum() == awake
 
 
-def test_copied_and_constant_channels_are_the_first_to_go():
-    torch.manual_seed(0)
-    values = torch.randn(200, 3) * torch.tensor([5, 1, 0.1])
-    values = torch.column_stack([values, values[:, 0], torch.zeros(200)])
-    assert most_telling(values, 3) in ([0, 1, 2], [1, 2, 3])
-    assert most_telling(values, 9) == [0, 1, 2, 3, 4]
-
-
-@pytest.mark.parametrize(
-    ("model", "similarity"),
-    [
-        ({"widths": (32, 48, 80, 128), "point_width": 256}, 0.99),
-        ({"widths": (20, 32, 40, 48)}, 0.75),
-        ({"point_width": 96}, 0.99),
-    ],
-)
-def test_trained_weights_take_new_widths(cli, network, model, similarity):
-    cli(*command(steps=1, model=model))
-    changed = load_weights("runs/run-1/weights.safetensors")
-    assert changed.config == network.config.model_copy(update=model)
-    unseen = torch.tensor(sliding(1, (128, 128), seed=9)).movedim(-1, 1) / 255
-    before, after = (each.encode(unseen).pyramid for each in (network, changed))
-    for level in range(3):
-        assert (before.level(level) * after.level(level)).sum(-1).mean() > similarity
-    frames = sliding(8, (96, 96), (2, 1), seed=9)
-    end = track(frames, [[30, 40]], weights=changed).tracks[0, -1]
-    assert end.tolist() == pytest.approx([44, 47], abs=0.5)
-
-
 def test_runs_are_seeded_logged_and_never_overwritten(cli):
     Path("videos/broken.mp4").write_bytes(b"junk")
     outputs = [cli(*command(seed=seed)) for seed in (1, 1, 2)]
@@ -176,6 +146,7 @@ def test_each_part_can_be_switched_off(cli, off, absent):
         ({"cycles": {"censsus": 1}}, "unknown key 'cycles.censsus'"),
         ({"learning_rate": -1}, "learning_rate = -1"),
         ({"crop": 256}, "crop must not exceed data.frame_size"),
+        ({"model": {"widths": [8] * 4}}, "`model.widths` differs from the starting weights"),
         ({"model": {"radius": 2}}, "`model.radius` differs from the starting weights"),
     ],
 )
@@ -200,11 +171,12 @@ def test_a_non_finite_loss_never_reaches_the_weights(cli, monkeypatch, network):
     assert fingerprint(load_weights("runs/run-1/weights.safetensors")) == fingerprint(network)
 
 
-def test_settings_and_checkpoints_that_hold_rough_flow_still_open(cli):
-    cli(*command(steps=1, scenes=SMALL["scenes"] | {"rough_flow": 0.2}))
+def test_settings_and_checkpoints_with_retired_keys_still_open(cli):
+    retired = {"rough_flow": 0.2, "max_roll": 0.3, "sprite_agility": 0.0}
+    cli(*command(steps=1, scenes=SMALL["scenes"] | retired))
     path = Path("runs/run-1/checkpoint.safetensors")
     tensors, header = read_tensors(path, "checkpoint")
-    header["config"]["scenes"] = SMALL["scenes"] | {"rough_flow": 0.2}
+    header["config"]["scenes"] = SMALL["scenes"] | retired
     header["config"]["steps"] = 2
     write_tensors(path, tensors, **header)
     cli("train", "videos", "--resume")

@@ -77,7 +77,7 @@ def train(
             raise InputError(
                 f"{folder}: is not empty; add --resume to go on, or choose another --out"
             )
-        state = new_state(settings, paths, weights, from_scratch, choose_device(device))
+        state = new_state(settings, weights, from_scratch, choose_device(device))
     existed = [path for path in (folder, RUNS) if path and path.exists()]
     folder = folder or ranks.gather(_new_run() if ranks.rank() == 0 else RUNS)[0]
     if ranks.rank() == 0:

@@ -73,15 +73,6 @@ class Encoder(nn.Module):
                 nn.init.kaiming_normal_(module.weight, a=0.7)
                 nn.init.zeros_(module.bias)
 
-    def summed_layers(self) -> list[list[nn.Module]]:
-        """At each stride, the layers whose outputs are added together, and so share channels."""
-        groups = []
-        for level, stage in enumerate(self.stages):
-            plain = [part[0] for part in stage.children() if isinstance(part, nn.Sequential)]
-            residual = [part.second for part in stage.children() if isinstance(part, ResidualBlock)]
-            groups.append([plain[-1], *residual, *self.top_down[level : level + 1].children()])
-        return groups
-
     def forward(self, images: Tensor, grey: Tensor) -> tuple[list[Tensor], Tensor]:
         """Encode (B, 3, H, W) RGB and its (B, 1, H, W) luma, both in 0..1, sides multiples of 16.
 

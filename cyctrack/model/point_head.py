@@ -81,10 +81,6 @@ class PointHead(nn.Module):
     def template_size(self) -> int:
         return sum(self.parts)
 
-    def summed_layers(self) -> list[nn.Module]:
-        """The layers whose outputs are added together, and so share channels."""
-        return [self.evidence, self.context, *self.layers]
-
     def descriptors(self, templates: Tensor) -> Tensor:
         """The (..., L, C) features held in (..., D) templates."""
         return templates[..., : self.parts[0]].unflatten(-1, (len(STRIDES), -1))

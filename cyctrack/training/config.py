@@ -18,6 +18,9 @@ from pydantic import (
 from cyctrack.errors import InputError, describe_invalid
 from cyctrack.model.config import ModelConfig, Settings
 
+RETIRED = "rough_flow", "max_roll", "sprite_agility"
+"""Keys of `scenes` in stored configs and checkpoints. None of them raised any score."""
+
 
 class DataConfig(Settings):
     """How footage is read."""
@@ -49,10 +52,6 @@ class SceneConfig(Settings):
     """Pixels: from a speck to a body that fills half the view."""
     plain_sprites: float = Field(0.15, ge=0, le=1)
     """Share of them that are repainted in one colour, with faint texture."""
-    max_roll: float = Field(0.0, ge=0, le=1)
-    """Spread of how far an outline slips over its texture in the far view, in radii, at most."""
-    sprite_agility: float = Field(0.0, ge=0, le=1)
-    """How much more than the background they turn, stretch and bend."""
     max_shrink: float = Field(1.2, ge=1, le=4)
     """Of a background. Shrinking sharpens a poor corpus, but leaves the scale of its tracking."""
     max_shift: PositiveFloat = 24
@@ -78,9 +77,9 @@ class SceneConfig(Settings):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, values: object) -> object:
-        """Stored settings may hold `rough_flow`, the weight of a loss that no longer exists."""
+        """Stored settings may hold keys that no longer mean anything."""
         if isinstance(values, dict):
-            return {key: value for key, value in values.items() if key != "rough_flow"}
+            return {key: value for key, value in values.items() if key not in RETIRED}
         return values
 
 
@@ -160,7 +159,7 @@ class TrainConfig(Settings):
     checks: int = Field(5, ge=0, le=100)
     """Times that the weights are judged without labels, to keep the best. 0 keeps the last."""
     model: ModelConfig = ModelConfig()
-    """The architecture, when training from scratch. Trained weights can take new widths."""
+    """The architecture, when training from scratch."""
     data: DataConfig = DataConfig()
     scenes: SceneConfig = SceneConfig()
     cycles: CycleConfig = CycleConfig()

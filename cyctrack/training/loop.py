@@ -23,7 +23,6 @@ from cyctrack.training.clips import ClipPool
 from cyctrack.training.config import TrainConfig
 from cyctrack.training.judge import Judge
 from cyctrack.training.objective import Objective
-from cyctrack.training.refit import with_widths
 from cyctrack.training.state import Position, TrainState
 
 CHECKPOINT, WEIGHTS, CONFIG = "checkpoint.safetensors", "weights.safetensors", "config.yaml"
@@ -35,7 +34,6 @@ LOG_EVERY = 20
 
 def new_state(
     config: TrainConfig,
-    videos: Sequence[Path],
     start: Path | None,
     scratch: bool,
     device: torch.device,
@@ -44,7 +42,13 @@ def new_state(
     torch.manual_seed(config.seed)
     if scratch:
         return TrainState(Network(config.model).to(device), config, Position())
-    network = with_widths(load_weights(start, device), config, videos)
+    network = load_weights(start, device)
+    for key, value in config.model.model_dump(exclude_unset=True).items():
+        if value != getattr(network.config, key):
+            raise InputError(
+                f"the config's `model.{key}` differs from the starting weights; "
+                "remove it, or use --from-scratch"
+            )
     history = read_tensors(start or shipped_weights(), "weights")[1].get("history", [])
     return TrainState(network, config, Position(history=history))
 

@@ -103,15 +103,12 @@ def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> Warp:
     far_shift = random_vectors(uniform(1) * moving * config.max_shift)
     far_shift = far_shift + random_vectors(uniform(layers) * foreground * config.max_shift * 1.3)
     change = uniform(1) * 0.9 + 0.1
-    near_change = spread(0.03, 0.4) * lively * (1 + config.sprite_agility * foreground)
+    near_change = spread(0.03, 0.4) * lively
     far_change = change * (uniform(layers) * 0.5 + 0.5) * lively.sqrt()
 
     changes = torch.stack([torch.zeros_like(near_change), near_change, far_change], dim=1)
     return Warp(
-        matrix=pose[:, None]
-        @ random_deformation(
-            changes * config.max_deformation * (1 + 0.4 * config.sprite_agility * foreground)
-        ),
+        matrix=pose[:, None] @ random_deformation(changes * config.max_deformation),
         anchor=torch.stack([anchor, anchor + near_shift, anchor + far_shift], dim=1),
         origin=origins[:, None].expand(-1, len(VIEWS), -1, -1),
         bend=random_bend(changes * config.max_bend, side),
@@ -145,11 +142,9 @@ def compose(
 
     images = warps[:, :, 0].render(backgrounds)
     owner = torch.zeros_like(images[:, :, 0])
-    elapsed = torch.tensor([0, 0.2, 1], device=device)
     for layer in range(1, count + 1):
         gains = (torch.randn_like(strength) * strength * 0.15).exp()
-        rolls = torch.randn(batch, len(VIEWS), 2, device=device) * elapsed[:, None]
-        covered = paste(images, sprites, layer - 1, warps[:, :, layer], gains, rolls)
+        covered = paste(images, sprites, layer - 1, warps[:, :, layer], gains)
         owner.masked_fill_(covered, layer)
     images = relight(images.flatten(0, 1), strength.flatten())
     if config.grain:

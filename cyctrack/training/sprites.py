@@ -25,8 +25,6 @@ class Sprites(NamedTuple):
     """(B, K, 2) pixels, along x and y of the texels."""
     sharpness: Tensor
     """(B, K): opacity gained per radius."""
-    slip: Tensor
-    """(B, K) pixels: how far the outline slips over the texture by the far view."""
 
 
 def _repaint(pieces: Tensor, share: float) -> Tensor:
@@ -43,7 +41,7 @@ def cut(pieces: Tensor, config: SceneConfig) -> Sprites:
     """Shape (B, K, 3, s, s) pieces of frames."""
     shape, device = pieces.shape[:2], pieces.device
     count, pieces = shape.numel(), pieces.flatten(0, 1)
-    roughness, roundness = torch.rand(2, *shape, device=device)
+    roughness = torch.rand(*shape, device=device)
     radius = log_uniform(*config.sprite_radius, *shape, device=device)
     narrow = (radius / log_uniform(1, 5, *shape, device=device)).clamp(min=2.5)
     ragged = smooth_noise(count, 1, 6, 32, device) + smooth_noise(count, 1, 16, 32, device) * 0.5
@@ -54,22 +52,17 @@ def cut(pieces: Tensor, config: SceneConfig) -> Sprites:
         texels=texels.unflatten(0, shape),
         radii=torch.stack([radius * 1.2, narrow], dim=-1),
         sharpness=narrow / log_uniform(0.8, 2.5, *shape, device=device),
-        slip=roundness * narrow.clamp(max=20) * config.max_roll,
     )
 
 
-def paste(
-    images: Tensor, sprites: Sprites, layer: int, warps: Warp, gains: Tensor, rolls: Tensor
-) -> Tensor:
+def paste(images: Tensor, sprites: Sprites, layer: int, warps: Warp, gains: Tensor) -> Tensor:
     """Paint one `layer` of the sprites into (B, V, 3, S, S) images; return the (B, V, S, S) cover.
 
-    In each view it is lit by its (B, V) `gains`, and its outline slips over its texture by
-    (B, V, 2) `rolls`, of about one, as a body's does when it turns away.
+    In each view it is lit by its (B, V) `gains`.
     """
-    texels, radii, sharpness, slip = (field[:, layer] for field in sprites)
+    texels, radii, sharpness = (field[:, layer] for field in sprites)
     offsets = warps.offsets()
-    slipped = offsets + (rolls * slip.view(-1, 1, 1))[..., None, None]
-    distance = torch.hypot(*slipped.div_(radii.view(-1, 1, 2, 1, 1)).unbind(2))
+    distance = torch.hypot(*(offsets / radii.view(-1, 1, 2, 1, 1)).unbind(2))
     scene, view, y, x = near = (distance < REACH).nonzero(as_tuple=True)
     xy = (offsets[scene, view, :, y, x] + SPRITE_SIDE / 2).clamp_(0.5, SPRITE_SIDE - 0.5)
     xy[:, 1] += scene * SPRITE_SIDE

@@ -29,6 +29,9 @@ SEARCH_BONUS = 4.0
 """Of a search's logits, for the places that move."""
 STEADY = 0.5
 """A point is on a speck if it was on one for this share of its recent frames, or at its mark."""
+ROAMED, BRISK = 24.0, 4.0
+"""Working pixels from its mark, or a frame, at which a speck is a thing that travels. The ear of a
+resting animal stands out alone too, but the network follows that better."""
 SPECK_SCORE = 7.0
 """Of a speck that has the point's colour and strength, and is just where it was expected."""
 COLOUR_SPREAD = 18.0
@@ -68,17 +71,19 @@ class Movers(Rows):
     """(N, 3): its colour."""
     offset: Tensor
     """(N, 2) from its centre to the point, before any turn."""
+    origin: Tensor
+    """(N, 2): the mark; infinite once the point has roamed."""
 
     @classmethod
     def start(cls, picture: Pixels, foreground: Foreground | None, xy: Tensor) -> Self:
         colour, count = _colours(picture, xy), len(xy)
         if foreground is None:
             standout, speck = torch.zeros(count), torch.zeros(count)
-            return cls(standout, colour, speck, torch.ones(count), colour.clone(), xy * 0)
+            return cls(standout, colour, speck, torch.ones(count), colour.clone(), xy * 0, xy.clone())
         on, (centres, strength, _) = _speck_at(foreground, xy)
         tint = _colours(picture, centres.where(on[:, None], xy))
         offset = (xy - centres) * on[:, None]
-        return cls(_standout(foreground, xy), colour, on.float(), strength, tint, offset)
+        return cls(_standout(foreground, xy), colour, on.float(), strength, tint, offset, xy.clone())
 
     @property
     def moving(self) -> Tensor:
@@ -101,7 +106,9 @@ class Movers(Rows):
         self, foreground: Foreground, course: Course, ahead: Forecast, angle: Tensor
     ) -> Estimate | None:
         """The likeliest speck for each point that is on one, and has turned by (N,) `angle`."""
-        rows = (self.moving & (self.speck > STEADY) & ~ahead.cut_off).nonzero()[:, 0]
+        travels = self.origin[:, 0].isinf() | course.score.isposinf()
+        travels |= length(course.pace) > BRISK
+        rows = (self.moving & (self.speck > STEADY) & travels & ~ahead.cut_off).nonzero()[:, 0]
         if not len(rows) or not len(foreground.specks.xy):
             return None
         centres, strengths, _ = foreground.specks
@@ -128,6 +135,7 @@ class Movers(Rows):
             return
         on, (centres, strength, _) = _speck_at(foreground, xy)
         on &= visible
+        self.origin[visible & (length(xy - self.origin) > ROAMED)] = torch.inf
         if (new := on & (self.speck < STEADY)).any():
             self.strength[new], self.tint[new] = (
                 strength[new],
