@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cyctrack.api import flow as flow
+    from cyctrack.api import learn as learn
     from cyctrack.api import segment as segment
     from cyctrack.api import track as track
     from cyctrack.data.tracks import TrackResult as TrackResult
@@ -24,6 +25,7 @@ _MODULES = {
     "Tracker": "tracking.stream",
     "export": "io.exports.formats",
     "flow": "api",
+    "learn": "api",
     "load_weights": "model.weights",
     "measure": "measuring.kinematics",
     "segment": "api",

@@ -1,31 +1,54 @@
-"""The library's three calls: `track`, `flow` and `segment`."""
+"""The library's calls: `track`, `learn`, `flow` and `segment`."""
 
 import os
-from collections.abc import Generator, Mapping
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from cyctrack.data.coordinates import Box
-from cyctrack.data.marks import Queries, marks_from_rows
+from cyctrack.data.marks import marks_from_rows
 from cyctrack.data.tracks import TrackResult
+from cyctrack.errors import InputError
 from cyctrack.io.exports.flow_files import FlowField
 from cyctrack.io.exports.mask_files import Segmented
 from cyctrack.io.points.reading import read_marks
 from cyctrack.io.video.opening import VideoLike, open_video
-from cyctrack.io.video.source import DamagedVideoError
+from cyctrack.jobs import Options, Request, load, study
+from cyctrack.learning.model import PointModel
 from cyctrack.model.weights import WeightsLike, as_network
+from cyctrack.tensors import frames_of, rows_of
 from cyctrack.tracking.dense import DenseFlow
 from cyctrack.tracking.masks import segment_video
 from cyctrack.tracking.presets import Preset, get_preset
 from cyctrack.tracking.views import Viewer
-from cyctrack.tracking.workspace import Workspace
+
+PointsLike = str | os.PathLike[str] | ArrayLike | Tensor
+
+
+def _request(
+    video: VideoLike | Tensor,
+    points: PointsLike | None,
+    options: Options,
+    fps: float | None = None,
+    grid: int | None = None,
+) -> Request:
+    source = open_video(frames_of(video) if isinstance(video, Tensor) else video, fps)
+    marks = None
+    if isinstance(points, str | os.PathLike):
+        marks = read_marks(Path(points), source.size, options.frame is not None, video=source.name)
+    elif points is not None:
+        marks = list(marks_from_rows(rows_of(points) if isinstance(points, Tensor) else points))
+    return Request(source, options, marks, grid)
 
 
 def track(
-    video: VideoLike,
-    points: str | os.PathLike[str] | ArrayLike,
-    weights: WeightsLike = None,
+    video: VideoLike | Tensor,
+    points: PointsLike | None = None,
+    weights: WeightsLike | PointModel = None,
     preset: str | Preset = "default",
     device: str | None = None,
     fps: float | None = None,
@@ -35,13 +58,18 @@ def track(
     frame: int | None = None,
     resolution: int | None = None,
     crop: Box | None = None,
+    grid: int | None = None,
+    learn: bool = False,
+    seed: int = 0,
 ) -> TrackResult:
     """Follow points through a video, forward and backward from their frames.
 
     Args:
-        video: A file, a folder of images, or a uint8 array of (T, H, W, 3).
+        video: A file, a folder of images, a uint8 array of (T, H, W, 3), or a torch tensor of
+            (T, C, H, W) or (1, T, C, H, W), in 0..1 or 0..255.
         points: A point file, or rows of `x, y` or `frame, x, y` in the video's pixels.
         weights: A weights file, or a network from `load_weights`. By default, the shipped one.
+            A model from `learn`, or its file, finds its own points, and needs no `points`.
         preset: "fast", "default" or "best".
         device: "cpu", "cuda", "cuda:N" or "mps". By default, a usable CUDA card, or else the CPU.
         fps: The frame rate, for a source without timestamps or with wrong ones.
@@ -50,26 +78,51 @@ def track(
         frame: The frame of points that state none. By default, `start`.
         resolution: The short side of the frame that the network sees.
         crop: Left, top, width and height of the only region to look at.
+        grid: Track a `grid` x `grid` of points as well, on `frame`.
+        learn: Fit a detector to the marks first, and track with both it and the tracker.
+        seed: Of that fitting.
 
     Raises:
         InputError: An argument or file cannot be used. If the video is damaged midway, this is a
             `DamagedVideoError`, whose `result` holds the tracks up to the damage.
     """
-    source, settings = open_video(video, fps), get_preset(preset)
-    if isinstance(points, str | os.PathLike):
-        marks = read_marks(Path(points), source.size, frame is not None, video=source.name)
-    else:
-        marks = list(marks_from_rows(points))
-    queries = Queries.from_marks(marks, start if frame is None else frame)
-    network = as_network(weights, device)
-    workspace = Workspace(
-        source, queries, network, settings, start=start, end=end, resolution=resolution, crop=crop
-    )
-    try:
-        return workspace.run().made_from(video, points, weights)
-    except DamagedVideoError as damage:
-        damage.result = damage.result and damage.result.made_from(video, points, weights)
-        raise
+    options = Options(get_preset(preset), start, end, frame, resolution, crop, learn, seed)
+    job = _request(video, points, options, fps, grid).job(load(weights, device))
+    deque(job.steps(), maxlen=0)
+    result = job.result().made_from(video, points, weights)
+    if damage := job.damage:
+        damage.result = result
+        raise damage
+    return result
+
+
+def learn(
+    video: VideoLike | Tensor | Sequence[VideoLike],
+    points: PointsLike | Sequence[PointsLike],
+    weights: WeightsLike | PointModel = None,
+    preset: str | Preset = "default",
+    start: int = 0,
+    end: int | None = None,
+    *,
+    device: str | None = None,
+    frame: int | None = None,
+    resolution: int | None = None,
+    crop: Box | None = None,
+    seed: int = 0,
+) -> PointModel:
+    """Learn the marked points, so that `track(other, weights=model)` finds them without marks.
+
+    With a list of videos, `points` is a list too, with the marks of each. If `weights` is a model,
+    the result is a refined copy of it. The other arguments are those of `track`.
+    """
+    options = Options(get_preset(preset), start, end, frame, resolution, crop, True, seed)
+    pairs: list[tuple[Any, Any]] = [(video, points)]
+    if isinstance(video, list | tuple):
+        if not (video and isinstance(points, list | tuple) and len(points) == len(video)):
+            raise InputError("with a list of videos, points must list the marks of each of them")
+        pairs = list(zip(video, points, strict=True))
+    model = study([_request(*pair, options) for pair in pairs], load(weights, device)).run()
+    return model.made_from(*(given for pair in pairs for given in pair))
 
 
 def flow(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cyctrack import __version__
-from cyctrack.cli import evaluate, export, flow, frame, segment, track, train
+from cyctrack.cli import evaluate, export, flow, frame, learn, segment, track, train
 from cyctrack.cli.terminal import complain, orderly_endings
 from cyctrack.errors import InputError
 
@@ -17,6 +17,7 @@ ONE_FILE = ("--points", "--weights", "--video", "--config", "--data", "--json", 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (track.track, frame.frame, export.export, flow.flow, segment.segment, train.train):
     app.command()(command)
+app.command()(learn.learn)
 app.command("eval")(evaluate.evaluate)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -16,12 +16,31 @@ from cyctrack.cli.terminal import complain, say
 from cyctrack.errors import InputError
 from cyctrack.files import are_free, check_outputs, numbered_names
 
+if TYPE_CHECKING:
+    from cyctrack.jobs import Weights
+
 DEFAULT_OUTPUTS = (".tracks.npz", ".tracks.csv", ".overlay.mp4")
 OUT_HELP = (
     "What to write, by extension: .csv .wide.csv .npz .mp4 .png (plot) .dlc.csv .dlc.h5 .slp "
     ".analysis.h5 .napari.csv .nk .txt (After Effects) .py (Blender). May be repeated. "
     "{name} stands for the video's name."
 )
+Seed = Annotated[int, Option(min=0, help="Of learning. The same seed gives the same result.")]
+
+
+def points_for(points: Path, video: Path) -> Path:
+    return Path(str(points).replace("{name}", stem_of(video)))
+
+
+def load_weights(path: Path | None, device: str | None) -> "Weights":
+    """Load the tracker's weights or a learned model, and say which."""
+    from cyctrack.jobs import load
+    from cyctrack.learning.model import holds_model
+
+    if not (path and holds_model(path)):
+        return options.load_network(path, device)
+    say(f"Using the learned model {path}")
+    return load(path, device)
 
 
 def track(
@@ -33,6 +52,9 @@ def track(
         list[Path] | None, Option(help="Keep only the grid points inside these PNGs.")
     ] = None,
     frame: Annotated[int | None, Option(min=0, help="The frame of points that state none.")] = None,
+    learn: Annotated[
+        bool, Option("--learn", help="Learn the points from their marks, then track them.")
+    ] = False,
     out: Annotated[list[Path] | None, Option(help=OUT_HELP)] = None,
     start: options.Start = 0,
     end: options.End = None,
@@ -41,67 +63,66 @@ def track(
     preset: options.Preset = "default",
     fps: options.Fps = None,
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
-    weights: options.Weights = None,
+    seed: Seed = 0,
+    weights: Annotated[
+        Path | None, Option(help="A model from `learn`, or weights in place of the shipped ones.")
+    ] = None,
     device: options.Device = None,
 ) -> None:
     """Follow points through videos, forward and backward."""
+    import numpy as np
+
     from cyctrack.cli.receipts import Receipt
     from cyctrack.cli.tracking_run import Outputs, Partial, run_and_write
-    from cyctrack.data.coordinates import check_crop
-    from cyctrack.data.marks import Queries, grid_marks
+    from cyctrack.data.marks import Queries
     from cyctrack.io.exports.formats import check_exportable, ending_of
     from cyctrack.io.masks import read_mask
     from cyctrack.io.video.opening import open_video
-    from cyctrack.io.video.requests import check_request
+    from cyctrack.jobs import Options, Request, parts_of
+    from cyctrack.learning.limits import MAX_LEARNED
     from cyctrack.tracking.presets import get_preset
 
     if mask and not grid:
         raise InputError("--mask chooses among grid points, so it needs --grid N")
-    if not (points or point or grid):
+    if not (points or point or grid or (weights and not learn)):
         raise InputError("say what to track with --points FILE, --point X,Y or --grid N")
-    settings, box = get_preset(preset), options.parse_crop(crop)
+    box = options.parse_crop(crop)
+    chosen = Options(get_preset(preset), start, end, frame, resolution, box, learn, seed)
     plans = ranks.gather(_plan_outputs(videos, out))[0]
     named = [path for outputs in plans for path in outputs]
     for path in named:
         ending_of(path)
-    check_outputs(named, [*videos, points, *(mask or []), weights])
-    network = cache(lambda: options.load_network(weights, device))
+    files = {video: points and points_for(points, video) for video in videos}
+    check_outputs(named, [*videos, *files.values(), *(mask or []), weights])
+    loaded = cache(lambda: load_weights(weights, device))
 
     def track_one(path: Path, outputs: list[Path]) -> None:
-        video = open_video(path, fps)
-        marks = options.given_marks(points, point, video, frame is not None)
-        if grid:
-            regions = [read_mask(file, video.size).labels > 0 for file in mask or []]
-            labels = reduce(or_, regions) if regions else None
-            marks += grid_marks(grid, check_crop(box, video.size), labels)
-        queries = Queries.from_marks(marks, start if frame is None else frame)
-        check_request(video, queries, start, end, box)
+        video, file = open_video(path, fps), files[path]
+        if file and file != points and not (learn or file.exists()) and parts_of(loaded())[1]:
+            say(f"{path}: there is no {file}, so the model alone finds the points")
+            file = None
+        marks = options.given_marks(file, point, video, frame is not None) or None
+        regions = [read_mask(each, video.size).labels > 0 for each in mask or []]
+        request = Request(video, chosen, marks, grid, reduce(or_, regions) if regions else None)
         for output in outputs:
             check_exportable(output, video)
 
         from cyctrack.model.weights import fingerprint
-        from cyctrack.tracking.workspace import Workspace
 
-        job = Workspace(
-            video,
-            queries,
-            network(),
-            settings,
-            start=start,
-            end=end,
-            resolution=resolution,
-            crop=box,
-        )
+        job, (network, model), queries = request.job(loaded()), parts_of(loaded()), request.queries
         partial = Partial(job, stem_of(path), outputs[0].parent, len(videos) > 1)
-        chosen = video.identity, fps, fingerprint(network()), preset, resolution, box, start, end
-        receipt = Receipt(path, out or [], queries, *chosen)
+        used = fingerprint(network), model and model.fingerprint
+        nothing = np.zeros(0, np.int64)
+        no_marks = Queries([], nothing, nothing, nothing.astype(np.float32), [], nothing)
+        receipt = Receipt(path, out or [], queries or no_marks, video.identity, fps, used, chosen)
         spares = None if out else _spare_names(stem_of(path), named)
         destination = Outputs(outputs, spares, receipt, len(videos) > 1)
         if resume and destination.resume():
             return say(f"{path}: is done already")
         if resume and not partial.resume():
             say(f"{path}: there is no interrupted run to resume, so starting from the beginning")
-        run_and_write(job, partial, destination)
+        could_learn = not (learn or model or grid) and queries and len(queries.ids) <= MAX_LEARNED
+        run_and_write(job, partial, destination, bool(could_learn))
 
     failures = 0
     for path, outputs in ranks.share(list(zip(videos, plans, strict=True))):

@@ -22,7 +22,7 @@ from cyctrack.files import first_free, numbered_names
 
 if TYPE_CHECKING:
     from cyctrack.io.video.source import Video
-    from cyctrack.tracking.workspace import Workspace
+    from cyctrack.jobs import Job
 
 ENDING = ".partial.npz"
 SAVE_SECONDS = 60
@@ -32,7 +32,7 @@ SAVE_SECONDS = 60
 class Partial:
     """The file that holds a job's tracks so far. It never replaces another run's."""
 
-    def __init__(self, job: "Workspace", stem: str, output_folder: Path, batch: bool) -> None:
+    def __init__(self, job: "Job", stem: str, output_folder: Path, batch: bool) -> None:
         self.job, self.stem, self.batch = job, stem, batch
         self.folder = Path() if os.access(".", os.W_OK) else output_folder
         self.path: Path | None = None
@@ -109,7 +109,9 @@ class Outputs:
             raise
 
 
-def run_and_write(job: "Workspace", partial: Partial, outputs: Outputs) -> None:
+def run_and_write(
+    job: "Job", partial: Partial, outputs: Outputs, could_learn: bool = False
+) -> None:
     saved = time.monotonic()
     with (
         progress_bar(Path(job.video.name).name, job.progress[1]) as update,
@@ -118,7 +120,7 @@ def run_and_write(job: "Workspace", partial: Partial, outputs: Outputs) -> None:
     ):
         for _ in steps:
             done, total = job.progress
-            update(0, completed=done, total=total, note=f"{done} frames")
+            update(0, completed=done, total=total, note=getattr(job, "stage", f"{done} frames"))
             if stop.is_set() or time.monotonic() - saved > SAVE_SECONDS:
                 partial.save()
                 saved = time.monotonic()
@@ -132,7 +134,7 @@ def run_and_write(job: "Workspace", partial: Partial, outputs: Outputs) -> None:
         if stop.is_set():  # after the last step
             raise KeyboardInterrupt
         result = job.result()
-        for line in summarise(result):
+        for line in summarise(result, could_learn):
             say(line)
         outputs.write(result, job.video)
     except BaseException:

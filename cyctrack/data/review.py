@@ -7,6 +7,8 @@ from cyctrack.data.tracks import SURE_ABOVE, TrackResult
 MAX_LISTED = 10
 MAX_NAMED = 4
 """Points in the summary's list, and beside each frame to check."""
+LEARN_BELOW = 0.9
+"""If some point is sure on less than this share of the frames, learning is worth its time."""
 
 
 def _spell(result: TrackResult, point: int) -> str:
@@ -28,8 +30,8 @@ def _percent(share: float) -> str:
     return f"{int(100 * share)}%"
 
 
-def summarise(result: TrackResult) -> list[str]:
-    """Lines for the terminal, the worst tracks first."""
+def summarise(result: TrackResult, could_learn: bool = False) -> list[str]:
+    """Lines for the terminal, the worst tracks first. `could_learn` lets them suggest that."""
     (points, length), sure = result.visible.shape, (result.confidence > SURE_ABOVE).mean(1)
     doubted = [point for point in np.argsort(sure, kind="stable").tolist() if sure[point] < 1]
     lines = [
@@ -48,4 +50,6 @@ def summarise(result: TrackResult) -> list[str]:
         more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
         listed = ", ".join(names[:MAX_NAMED]) + more
         lines.append(f"  frame {frame}: {listed} (in doubt since frame {since})")
+    if could_learn and sure.min() < LEARN_BELOW:
+        lines.append("Add --learn to fit a detector to your marks: it finds lost points again.")
     return lines

@@ -1,6 +1,5 @@
 """Finding a model's points in a whole video, a stretch at a time."""
 
-from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -128,14 +127,6 @@ class Finder:
             for row, luma in enumerate(lumas):
                 samples[row, :, :2] = polisher.polish(luma, xy[row], doubt[row], visible[row])
                 yield READ
-
-    def run(self) -> TrackResult:
-        """Find all that is left. Raises `damage`, with the result, if the video has any."""
-        deque(self.steps(), maxlen=0)
-        if damage := self.damage:
-            damage.result = self.result()
-            raise damage
-        return self.result()
 
     def _unmarked(self, frames: range) -> TrackResult:
         """A result without any points."""

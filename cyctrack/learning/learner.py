@@ -13,7 +13,8 @@ from cyctrack.io.video.source import DamagedVideoError
 from cyctrack.learning.finder import Finder
 from cyctrack.learning.footage import Footage
 from cyctrack.learning.guide import Guide
-from cyctrack.learning.model import PointModel, check_learnable, framing_at
+from cyctrack.learning.limits import check_learnable
+from cyctrack.learning.model import PointModel, framing_at
 from cyctrack.learning.teaching import Lesson, Teacher, stretches_round
 from cyctrack.learning.work import LOOK, READ, TRACK
 from cyctrack.model.threads import workers_for

@@ -1,14 +1,17 @@
 """What has been learned of some named points, and its file."""
 
+import json
 import math
 import os
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self, cast
 
 import torch
 from pydantic import Field, ValidationError
+from safetensors import SafetensorError, safe_open
 
 from cyctrack.data.coordinates import Box, Size, check_crop
 from cyctrack.data.marks import MAX_NAME_LENGTH
@@ -16,6 +19,7 @@ from cyctrack.errors import InputError, describe_invalid
 from cyctrack.files import check_outputs
 from cyctrack.learning.detector import Detector
 from cyctrack.learning.habits import Habits
+from cyctrack.learning.limits import MAX_LEARNED
 from cyctrack.model.config import ModelConfig, Settings
 from cyctrack.model.network import Network
 from cyctrack.model.weights import fingerprint, read_tensors, write_tensors
@@ -24,17 +28,15 @@ from cyctrack.tracking.views import Framing
 
 KIND = "learned model"
 LAYOUT_VERSION = 1
-MAX_LEARNED = 64
-"""Points in one model: several animals' parts. Each adds to the cost of every frame."""
 MIN_RESOLUTION = 16
 
 
-def check_learnable(points: int) -> None:
-    if points > MAX_LEARNED:
-        raise InputError(
-            f"{points:,} points are past the limit of {MAX_LEARNED} that can be learned; "
-            "track them without learning, or learn them in parts"
-        )
+def holds_model(path: Path) -> bool:
+    """Whether a file says that it is a learned model, and not the tracker's weights alone."""
+    unreadable = OSError, SafetensorError, LookupError, TypeError, ValueError
+    with suppress(*unreadable), safe_open(path, "pt") as file:
+        return bool(json.loads(file.metadata()["cyctrack"])["kind"] == KIND)
+    return False
 
 
 def side_of(framing: Framing) -> float:
@@ -77,6 +79,11 @@ class PointModel:
     def fingerprint(self) -> str:
         """A digest of the detector, for telling whether stored results came from it."""
         return fingerprint(cast(Network, self.detector))
+
+    def made_from(self, *inputs: object) -> Self:
+        """A copy that protects those of `inputs` that are paths."""
+        paths = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
+        return replace(self, inputs=tuple(path.absolute() for path in paths))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, which `--weights` and `weights=` take."""
