@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from cyctrack.api import track as track
     from cyctrack.data.tracks import TrackResult as TrackResult
     from cyctrack.errors import InputError as InputError
+    from cyctrack.evaluation.evaluate import evaluate as evaluate
     from cyctrack.io.exports.formats import export as export
     from cyctrack.io.video.source import DamagedVideoError as DamagedVideoError
     from cyctrack.measuring.kinematics import measure as measure
+    from cyctrack.measuring.planes.job import plane as plane
     from cyctrack.model.weights import load_weights as load_weights
     from cyctrack.tracking.stream import Tracker as Tracker
 
@@ -23,11 +25,13 @@ _MODULES = {
     "InputError": "errors",
     "TrackResult": "data.tracks",
     "Tracker": "tracking.stream",
+    "evaluate": "evaluation.evaluate",
     "export": "io.exports.formats",
     "flow": "api",
     "learn": "api",
     "load_weights": "model.weights",
     "measure": "measuring.kinematics",
+    "plane": "measuring.planes.job",
     "segment": "api",
     "track": "api",
 }

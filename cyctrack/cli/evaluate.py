@@ -17,14 +17,19 @@ from cyctrack.cli import options
 from cyctrack.cli.outputs import chosen_outputs
 from cyctrack.cli.terminal import progress_bar, say, warn
 from cyctrack.errors import InputError
-from cyctrack.files import atomic_path, check_outputs
+from cyctrack.files import atomic_path, check_outputs, names_folder
 from cyctrack.io.text import printable
 
 BENCHMARK_HELP = (
     "Points: tapvid-davis, tapvid-kinetics, tapvid-rgb-stacking, robotap, synthetic, custom. "
     "Masks: davis, youtube-vos."
 )
-TRACKER_HELP = "cyctrack; dense (its dense head, chained); or a baseline: raft, dino."
+TRACKER_HELP = (
+    "cyctrack; dense (its dense head, chained); a baseline: raft, dino; "
+    "or your own, as FILE.py:FUNCTION or MODULE:FUNCTION."
+)
+PREDICTIONS_HELP = "Score a folder of saved predictions, named as --save-queries names its files."
+QUERIES_HELP = "Score nothing, but write each video's frames and queries into this new folder."
 COLUMNS = {
     "average_jaccard": "AJ",
     "average_pts_within_thresh": "position",
@@ -40,6 +45,8 @@ def evaluate(
     data: Annotated[Path | None, Option(help="Its files; by default, in the cache folder.")] = None,
     mode: Annotated[Literal["first", "strided"], Option(help="How points are queried.")] = "first",
     tracker: Annotated[str, Option(help=TRACKER_HELP)] = "cyctrack",
+    predictions: Annotated[Path | None, Option(help=PREDICTIONS_HELP)] = None,
+    save_queries: Annotated[Path | None, Option(help=QUERIES_HELP)] = None,
     native: Annotated[
         bool, Option("--native", help="Track full-size frames, not 256x256.")
     ] = False,
@@ -56,14 +63,24 @@ def evaluate(
 ) -> None:
     """Score point tracks or masks on a benchmark. An interrupted run resumes when repeated."""
     outputs = [path for path in (json_file, submission) if path]
-    check_outputs(outputs, [data, weights])
+    if predictions and tracker != "cyctrack":
+        raise InputError("give either --tracker or --predictions")
+    if save_queries and (outputs or videos or predictions or tracker != "cyctrack"):
+        raise InputError("--save-queries scores nothing, so it takes no tracker or other output")
+    stored = predictions.glob("*.npz") if predictions else ()
+    script = Path(tracker.rpartition(":")[0]) if ":" in tracker else None
+    check_outputs(outputs, [data, weights, script, *stored])
+    if save_queries:
+        if not names_folder(save_queries):
+            raise InputError(f"{save_queries}: --save-queries takes a folder, not a file")
+        check_outputs([save_queries], [data], folders=True)
 
     from cyctrack.evaluation.benchmarks import locate
     from cyctrack.evaluation.evaluate import Evaluation
     from cyctrack.model.devices import choose_device
 
     evaluation = Evaluation(
-        benchmark, choose_device(device), tracker, weights, preset, mode, native
+        benchmark, choose_device(device), predictions or tracker, weights, preset, mode, native
     )
     with progress_bar(benchmark, None) as update:
 
@@ -74,6 +91,14 @@ def evaluate(
             0
         ]
     assert folder is not None
+    if save_queries:
+        if ranks.rank() == 0:
+            with progress_bar(benchmark, None) as update:
+                count = evaluation.save_queries(
+                    folder, save_queries, lambda name: update(note=printable(name))
+                )
+            say(f"Wrote the frames and queries of {count} videos in {save_queries}")
+        return
     check_outputs(outputs, [path for path in outputs if _is_data(path, folder)])
     if videos:
         # Kinetics' clips are found by name at any depth, and their comparisons have those names.
@@ -116,16 +141,15 @@ def _is_data(path: Path, data: Path) -> bool:
 def _print(report: dict[str, Any]) -> None:
     protocol, metrics = report["protocol"], report["metrics"]
     output = Console(markup=False, highlight=False, emoji=False)
-    weights = f"{protocol['weights']} {protocol.get('weights_sha256', '')[:8]}".strip()
     settings = [
         f"{key} {protocol[key]}"
-        for key in ("mode", "resolution", "tracker", "preset")
+        for key in ("mode", "resolution", "tracker", "preset", "weights")
         if key in protocol
     ]
-    output.print(
-        printable(f"{protocol['benchmark']}: {', '.join(settings)}, weights {weights}"),
-        soft_wrap=True,
+    line = (
+        f"{protocol['benchmark']}: {', '.join(settings)} {protocol.get('weights_sha256', '')[:8]}"
     )
+    output.print(printable(line.strip()), soft_wrap=True)
     if columns := [name for name in COLUMNS if name in metrics]:
         table = Table("video", *(COLUMNS[name] for name in columns))
         for row in report["videos"]:

@@ -7,17 +7,42 @@ from typing import Annotated
 import typer
 
 from cyctrack import __version__
-from cyctrack.cli import evaluate, export, flow, frame, learn, segment, track, train
+from cyctrack.cli import (
+    edit,
+    evaluate,
+    export,
+    flow,
+    frame,
+    learn,
+    measure,
+    plane,
+    segment,
+    track,
+    train,
+)
 from cyctrack.cli.terminal import complain, orderly_endings
 from cyctrack.errors import InputError
 
-ONE_FILE = ("--points", "--weights", "--video", "--config", "--data", "--json", "--submission")
+ONE_FILE = (
+    "--points",
+    "--weights",
+    "--video",
+    "--config",
+    "--data",
+    "--json",
+    "--submission",
+    "--predictions",
+    "--image",
+)
 """Options whose second file would replace the first without a word."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(edit.edit)
 for command in (track.track, frame.frame, export.export, flow.flow, segment.segment, train.train):
     app.command()(command)
 app.command()(learn.learn)
+app.command()(measure.measure)
+app.command()(plane.plane)
 app.command("eval")(evaluate.evaluate)
 
 

@@ -1,7 +1,7 @@
 """Scoring a point tracker on one labelled video."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from cyctrack.data.coordinates import Pixels
 from cyctrack.evaluation.baselines import PointTracker
 from cyctrack.evaluation.journal import Journal, Row
 from cyctrack.evaluation.point_data import Labelled
-from cyctrack.evaluation.point_metrics import Mode, make_queries, point_metrics
+from cyctrack.evaluation.point_metrics import Mode, Protocol, make_queries, point_metrics
 from cyctrack.io.drawing.painter import Painter
 from cyctrack.io.exports.movie import movie_writer
 from cyctrack.io.video.source import resize
@@ -21,21 +21,28 @@ SIDE = 256
 COMPARISON_SIDE = 512
 
 
-def score_points(
-    video: Labelled,
-    tracker: PointTracker,
-    mode: Mode,
-    native: bool,
-    journal: Journal,
-    comparison: Path | None = None,
-) -> Row:
-    """The video's metrics; empty if no visible label is scored. `native` skips the resize."""
-    rows, starts, scored = make_queries(video.visible, mode)
+class Question(NamedTuple):
+    """One video under a protocol: what a tracker is given, and the answer."""
+
+    frames: Pixels
+    """(T, H, W, 3)."""
+    queries: NDArray[Any]
+    """(Q, 3): frame, x and y, in those frames' pixels."""
+    protocol: Protocol
+    truth: NDArray[Any]
+    """(Q, T, 2) in 0..1."""
+    truly_visible: NDArray[np.bool_]
+    """(Q, T)."""
+
+
+def pose_question(video: Labelled, mode: Mode, native: bool) -> Question | None:
+    """None if no visible label would be scored. `native` skips the resize."""
+    rows, starts, scored = protocol = make_queries(video.visible, mode)
     truth, truly_visible = video.points[rows], video.visible[rows]
     if video.known is not None:
         scored &= video.known[rows]
     if not (scored & truly_visible).any():
-        return {}
+        return None
     frames = np.stack(
         [
             frame
@@ -44,18 +51,26 @@ def score_points(
             for frame in video.frames
         ]
     )
+    # A label may lie a fraction of a pixel outside the frame.
+    xy = truth[np.arange(len(rows)), starts].clip(0, 1) * frames.shape[2:0:-1]
+    return Question(frames, np.column_stack([starts, xy]), protocol, truth, truly_visible)
+
+
+def score_points(
+    question: Question, tracker: PointTracker, journal: Journal | None, comparison: Path | None
+) -> Row:
+    """The video's metrics, from the `journal` if it has them."""
+    frames, queries, (rows, _, scored), truth, truly_visible = question
     size = np.array(frames.shape[2:0:-1])
 
     def compute() -> Row:
-        # A label may lie a fraction of a pixel outside the frame.
-        xy = truth[np.arange(len(rows)), starts].clip(0, 1) * size
-        tracks, visible = tracker(frames, np.column_stack([starts, xy]))
+        tracks, visible = tracker(frames, queries)
         if comparison:
             once = np.unique(rows, return_index=True)[1]
             _write_comparison(
                 comparison,
                 frames,
-                tracks[once] / size,
+                np.nan_to_num(tracks[once] / size, nan=-1).clip(-1, 2),
                 visible[once],
                 truth[once],
                 truly_visible[once],
@@ -65,6 +80,8 @@ def score_points(
         )
         return {"queries": len(rows), **metrics}
 
+    if journal is None:
+        return compute()
     return journal.row(
         [frames, truth, truly_visible, scored], compute, not comparison or comparison.exists()
     )

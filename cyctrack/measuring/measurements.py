@@ -1,5 +1,6 @@
 """What `measure` returns, and its files."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,12 @@ from cyctrack.measuring.units import Floats
 
 SUMMARY = ".summary.csv"
 ENDINGS = (SUMMARY, ".csv", ".png", ".svg", ".pdf")
+
+
+def is_summary(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.readline(100).startswith(b"id,share_tracked,")
+    return False
 
 
 @dataclass(frozen=True, eq=False)

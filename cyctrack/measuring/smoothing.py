@@ -112,7 +112,7 @@ class _Smoother:
 def _derivatives(
     time: Floats, values: Floats, stretch: NDArray[np.int64], width: int
 ) -> tuple[Floats, Floats]:
-    """Slope and curvature of the polynomial through each sample's `width` nearest in its stretch."""
+    """Slope and curvature of the polynomial through the `width` nearest samples of a stretch."""
     first, stop = (np.searchsorted(stretch, stretch, side) for side in ("left", "right"))
     count = np.minimum(stop - first, width)
     start = np.clip(np.arange(len(time)) - width // 2, first, stop - count)

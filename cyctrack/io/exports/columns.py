@@ -13,11 +13,11 @@ from cyctrack.io.text import csv_line
 CELLS_AT_ONCE = 200_000
 
 
-def write_columns(columns: Mapping[str, NDArray[Any]], path: Path) -> None:
+def write_columns(columns: Mapping[str, NDArray[Any]], path: Path, digits: int = 7) -> None:
     """Only the first column may hold text."""
     labels, *numbers = columns.values()
-    # Times keep their microseconds for a day; the rest are single precision at best.
-    layout = "".join(",%.11g" if name == "time" else ",%.7g" for name in list(columns)[1:]) + "\n"
+    # Times keep their microseconds for a day.
+    layout = "".join(f",%.{11 if name == 'time' else digits}g" for name in list(columns)[1:]) + "\n"
     step = 1 + CELLS_AT_ONCE // len(columns)
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         file.write(csv_line(columns))

@@ -1,0 +1,133 @@
+"""A plane through one frame after another, in one direction from its marked frame."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cyctrack.measuring.planes.guesses import Search, follow_points
+from cyctrack.measuring.planes.pose import UNFORESEEN, Pose
+from cyctrack.measuring.planes.pyramid import Pyramid
+from cyctrack.measuring.planes.surface import MIN_CELLS, PATCH, Fit, Look, Surface
+from cyctrack.measuring.units import Floats
+
+MIN_SHARE = 0.06
+"""Of the cells in view. Fewer can match by chance."""
+AS_BEFORE, PLENTY = 0.7, 0.2
+"""No other guess is tried once this share of the last frame's matches, and of all cells, match."""
+MAX_COARSENESS = 2
+SEARCH_EVERY = 5
+"""Frames between searches, once trouble has lasted that long. A search costs ten frames."""
+JOINS_AFTER = 5
+"""Frames for which a cell must move with the plane to replace those that ended."""
+STEP_DOUBT = 0.2
+"""Pixels by which the points' step may be off, however well they agree."""
+
+
+class Placed(NamedTuple):
+    homography: Floats
+    """(3, 3) from the marked frame's pixels to this one's."""
+    error: Floats
+    """(4,) pixels: each corner's standard error."""
+    anchored: bool
+    """Whether the marked frame's own pixels were found, and not only the last frame's."""
+
+
+class PlaneFollower:
+    def __init__(self, surface: Surface) -> None:
+        self.surface, self.search = surface, Search(surface)
+        self.last, self.anchor = surface.marked, surface.marked.pose
+        """The last frame on which it was placed, and its last pose by the marked frame."""
+        self.velocity = np.eye(3)
+        self.trusted = np.ones(len(surface.cells), bool)
+        """The cells that have shown the plane on every frame since they last matched its mark."""
+        self.streak = np.zeros(len(surface.cells), int)
+        self.score, self.troubled_for = float(len(surface.cells)), 0
+        self.coarsest = int(np.clip(math.log2(surface.side / PATCH), 0, MAX_COARSENESS))
+        """Patches larger than the plane would say nothing more."""
+
+    def step(self, picture: Pyramid) -> Placed | None:
+        """None if the plane cannot be found."""
+        surface, last, was_lost = self.surface, self.last, not self.trusted.any()
+        expected = Pose(last.pose.matrix @ self.velocity, UNFORESEEN)
+        step = follow_points(surface, last, picture, expected, self.trusted) or expected
+        pixel = float(surface.from_marked[0, 0])
+        guess = step.loosened(last.pose.covariance + np.eye(8) * (STEP_DOUBT * pixel) ** 2)
+        fit = self._find_mark(picture, guess, expected)
+        self.score = fit.score if fit else 0
+        if fit:
+            pose, self.anchor = fit.pose, fit.pose
+            self._renew_trust(picture, fit)
+        elif carried := self._carry(picture, step):
+            pose = carried.loosened(last.pose.covariance)
+        else:
+            self.velocity, self.trusted[:] = np.eye(3), False
+            return None
+        self.velocity = np.eye(3) if was_lost else np.linalg.solve(last.pose.matrix, pose.matrix)
+        self.last = Look(picture, pose)
+        return Placed(pose.matrix @ surface.from_marked, pose.error(surface.corners), bool(fit))
+
+    def _holds(self, fit: Fit) -> bool:
+        return bool(
+            fit.matched.sum() >= max(MIN_CELLS, MIN_SHARE * self.surface.in_view(fit.pose).sum())
+        )
+
+    def _is_plain(self, fit: Fit) -> bool:
+        shown = self.surface.in_view(fit.pose).sum()
+        return self._holds(fit) and fit.score >= max(AS_BEFORE * self.score, PLENTY * shown)
+
+    def _closing_in(self, known: Look, picture: Pyramid, guess: Pose) -> Iterator[Fit]:
+        """Fits from coarse to fine. Blur or noise may leave only the coarse ones."""
+        pose = guess
+        for coarseness in range(self.coarsest, -1, -1):
+            fit = self.surface.align(known, picture, pose, guess, coarseness)
+            if self._holds(fit):
+                pose = fit.pose
+                yield fit
+
+    def _guesses(self, picture: Pyramid, guess: Pose, expected: Pose) -> Iterator[Pose]:
+        """The cheap and likely ones first."""
+        yield guess
+        tried = [guess.matrix]
+        for matrix in (expected.matrix, self.anchor.matrix):
+            if not any(np.allclose(matrix, other, rtol=1e-5, atol=0) for other in tried):
+                tried.append(matrix)
+                yield Pose(matrix, UNFORESEEN)
+        self.troubled_for += 1
+        due = self.troubled_for < SEARCH_EVERY or self.troubled_for % SEARCH_EVERY == 0
+        if due and (found := self.search.find(picture)):
+            yield found
+
+    def _find_mark(self, picture: Pyramid, guess: Pose, expected: Pose) -> Fit | None:
+        marked = self.surface.marked
+        fits = [self.surface.align(marked, picture, guess, guess)]
+        if self._is_plain(fits[0]):
+            self.troubled_for = 0
+            return fits[0]
+        fits = list(filter(self._holds, fits))
+        for pose in self._guesses(picture, guess, expected):
+            fits += self._closing_in(marked, picture, pose)
+            if any(map(self._is_plain, fits)):
+                break
+        return max(fits, key=lambda fit: fit.score, default=None)
+
+    def _renew_trust(self, picture: Pyramid, fit: Fit) -> None:
+        """Cells that no longer look as marked stay trusted while they change only gradually."""
+        if (self.trusted & ~fit.matched).any():
+            held = Pose(fit.pose.matrix, UNFORESEEN * 1e-12)
+            self.trusted &= self.surface.align(
+                self.last, picture, held, held, fit.coarseness
+            ).matched
+        self.trusted |= fit.matched
+        self.streak[:] = 0
+
+    def _carry(self, picture: Pyramid, step: Pose) -> Pose | None:
+        """Align to the last frame, where the plane no longer looks as it was marked."""
+        for coarseness in range(self.coarsest + 1) if self.trusted.any() else ():
+            fit = self.surface.align(self.last, picture, step, step, coarseness, self.trusted)
+            if self._holds(fit._replace(matched=fit.matched & self.trusted)):
+                self.streak = (self.streak + 1) * fit.matched
+                self.trusted = fit.matched & (self.trusted | (self.streak >= JOINS_AFTER))
+                return fit.pose
+        return None

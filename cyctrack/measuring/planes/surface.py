@@ -1,0 +1,197 @@
+"""The plane as cells of texture, and aligning those between two frames.
+
+Each cell is compared on its own, whatever its brightness and contrast, so that shadows do no harm
+and whatever covers some cells leaves the others untouched.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cyctrack.errors import InputError
+from cyctrack.measuring.geometry import normaliser, transform
+from cyctrack.measuring.planes.pose import Pose, Shifts, refit
+from cyctrack.measuring.planes.pyramid import Pyramid
+from cyctrack.measuring.units import Floats
+
+CELLS = 400
+MIN_CELLS = 8
+"""Twice what a homography needs, so that they can be seen to agree."""
+MIN_SPACING = 3
+PATCH = 13
+"""Samples along a cell's side."""
+RIM = 3
+"""Samples beyond the outline that count, so that a blank sheet is held by its edges."""
+FINEST = 700
+"""Samples across the plane, at most. Larger pictures of it seldom hold finer detail."""
+EDGE_WORTH = 0.05
+"""Of a corner's, in choosing where in its square of the grid each cell lies."""
+BLANK = 1e-3
+"""Texture under this is a step of one grey level."""
+UNLIKE, ALIKE = 0.3, 0.65
+"""Correlation of two patches' gradients from which a cell starts to count, and matches."""
+AGREES = 0.5
+"""Samples from where the pose puts it, within which a cell matches."""
+INDEPENDENT, MIN_ERROR = 8, 0.05
+"""A patch's noise is that of this few samples, and its place is never surer than this, in samples."""
+MAX_STEPS, SETTLED = 5, 0.2
+"""Alignment ends after so many steps, or once one moves the cells by under so many samples."""
+
+Flags = NDArray[np.bool_]
+
+
+class Look(NamedTuple):
+    """A frame on which the plane has been placed."""
+
+    picture: Pyramid
+    pose: Pose
+
+
+class Fit(NamedTuple):
+    pose: Pose
+    matched: Flags
+    """(K,): the cells that look as they did, and are where the pose puts them."""
+    coarseness: int
+
+    @property
+    def score(self) -> float:
+        """Coarse patches match more easily, and say less."""
+        return int(self.matched.sum()) / (1 + self.coarseness)
+
+
+def _depth_inside(corners: Floats, xy: NDArray[Any]) -> NDArray[Any]:
+    """How far (..., 2) points are inside the convex (4, 2) outline; negative outside."""
+    sides = np.roll(corners, -1, 0) - corners
+    inward = sides[:, ::-1] * [-1, 1] / np.linalg.norm(sides, axis=1, keepdims=True)
+    inward *= np.sign(inward[0] @ (corners[2] - corners[0]))
+    offsets = (inward * corners).sum(1)
+    return np.minimum.reduce([xy @ way - at for way, at in zip(inward, offsets, strict=True)])  # type: ignore[no-any-return]
+
+
+def _choose_cells(picture: Pyramid, corners: Floats, area: float, level: int) -> Floats:
+    """(K, 2) pixels: the best-textured place in each square of a grid over the plane."""
+    outline = transform(Pyramid.to_level(level), corners)
+    low, high = outline.min(0).clip(0).astype(int), np.ceil(outline.max(0)).astype(int) + 1
+    region = picture[level][low[1] : high[1], low[0] : high[0]]
+    values = cv2.cornerEigenValsAndVecs(region, 7, 3)[..., :2]
+    texture = np.minimum(*values.T).T + EDGE_WORTH * np.maximum(*values.T).T
+    places = np.stack(np.indices(region.shape)[::-1], -1) + low
+    texture[_depth_inside(outline, places) < 0] = 0
+    side = max(round(math.sqrt(area / CELLS) / 2**level), MIN_SPACING)
+    texture = np.pad(texture, [(0, -length % side) for length in texture.shape])
+    squares = texture.reshape(len(texture) // side, side, -1, side).swapaxes(1, 2)
+    squares = squares.reshape(*squares.shape[:2], -1)
+    row, column = np.nonzero(squares.max(2) > BLANK)
+    down, across = np.divmod(squares.argmax(2)[row, column], side)
+    cells = np.column_stack([column * side + across, row * side + down]) + low
+    return transform(np.linalg.inv(Pyramid.to_level(level)), cells)
+
+
+def _standardised(patches: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+    """(K, 3, PATCH²): (K, PATCH + 2, PATCH + 2) patches at unit length, and their gradients."""
+    across = (patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]) / 2
+    down = (patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1]) / 2
+    planes = np.stack([patches[:, 1:-1, 1:-1], across, down], 1).reshape(len(patches), 3, -1)
+    planes -= planes @ known.swapaxes(1, 2) / known.sum(2, keepdims=True).clip(1)
+    planes *= known
+    return planes / (np.linalg.norm(planes[:, :1], axis=2, keepdims=True) + 1e-3)  # type: ignore[no-any-return]
+
+
+def _compare(before: NDArray[Any], now: NDArray[Any]) -> tuple[Shifts, Floats]:
+    """Shifts in samples, with no places yet, and the (K,) likeness of two sets of patches."""
+    valid = np.isfinite(before + now)
+    whole = valid[:, 1:-1, 2:] & valid[:, 1:-1, :-2] & valid[:, 2:, 1:-1] & valid[:, :-2, 1:-1]
+    known = whole.reshape(len(whole), 1, -1).astype(np.float32)
+    planes = np.concatenate([_standardised(np.where(valid, p, 0), known) for p in (before, now)], 1)
+    products = (planes @ planes.swapaxes(1, 2)).astype(float)
+    slopes = np.einsum("kii->ki", products)[:, [1, 2, 4, 5]].reshape(-1, 2, 2).sum(2)
+    likeness = (products[:, 1, 4] + products[:, 2, 5]) / np.sqrt(slopes.prod(1) + 1e-12)
+    likeness *= known.mean((1, 2)) > 0.3
+    # The mean of both gradients makes each step good to second order.
+    mix = np.array([[1, 0, 0, -1, 0, 0], [0, 0.5, 0, 0, 0.5, 0], [0, 0, 0.5, 0, 0, 0.5]])
+    normal = mix @ products @ mix.T
+    tensor, pull = normal[:, 1:, 1:], normal[:, 1:, :1]
+    energy = np.einsum("kii->k", tensor)[:, None, None] / 2 + 1e-9
+    shift = np.linalg.solve(tensor + 0.01 * energy * np.eye(2), pull)
+    unexplained = (normal[:, 0, 0] - (shift * pull).sum((1, 2))).clip(0)
+    variance = unexplained / INDEPENDENT / energy.ravel() + MIN_ERROR**2
+    weight = ((likeness - UNLIKE) / (1 - UNLIKE)).clip(0) ** 2 / variance
+    return Shifts(np.empty(0), shift[..., 0], tensor / energy, weight), likeness
+
+
+class Surface:
+    """The K cells inside the (4, 2) `corners` of the marked frame."""
+
+    def __init__(self, picture: Pyramid, corners: Floats) -> None:
+        frame = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * picture.size
+        area = cv2.intersectConvexConvex(corners.astype(np.float32), frame.astype(np.float32))[0]
+        if area < PATCH**2:
+            raise InputError("--corners: too little of the plane is inside the picture")
+        self.side = math.sqrt(area)
+        """Pixels, of the part that the marked frame shows."""
+        level = Pyramid.level_for(self.side / FINEST)
+        cells = _choose_cells(picture, corners, area, level)
+        if len(cells) < MIN_CELLS:
+            raise InputError("--corners: there is no texture or edge inside them to follow")
+        self.from_marked = normaliser(cells)
+        """(3, 3) from the marked frame's pixels to plane coordinates."""
+        self.cells, self.corners = (transform(self.from_marked, xy) for xy in (cells, corners))
+        self.finest = 2**level * float(self.from_marked[0, 0])
+        self.marked = Look(picture, Pose(np.linalg.inv(self.from_marked), np.zeros((8, 8))))
+        self._grids: dict[float, tuple[NDArray[np.float32], Flags]] = {}
+
+    def in_view(self, pose: Pose) -> Flags:
+        """(K,)."""
+        xy = transform(pose.matrix, self.cells)
+        return np.asarray(((xy > 0) & (xy < self.marked.picture.size)).all(1))
+
+    def zoom(self, pose: Pose, cells: Flags) -> float:
+        """Pixels per plane unit at those cells; 0 if the plane would be seen from behind."""
+        return math.sqrt(max(np.median(np.linalg.det(pose.stretch(self.cells[cells]))), 0))
+
+    def _grid(self, step: float) -> tuple[NDArray[np.float32], Flags]:
+        """Every cell's (K, M, 2) samples, and which of them are off the plane."""
+        if step not in self._grids:
+            offsets = (np.indices((PATCH + 2, PATCH + 2))[::-1].reshape(2, -1).T - PATCH // 2) - 1
+            points = self.cells[:, None] + offsets * step
+            outside = _depth_inside(self.corners, points) < -RIM * step
+            self._grids[step] = points.astype(np.float32), outside
+        return self._grids[step]
+
+    def align(
+        self,
+        known: Look,
+        picture: Pyramid,
+        guess: Pose,
+        prior: Pose,
+        coarseness: int = 0,
+        voters: Flags | None = None,
+    ) -> Fit:
+        """Improve a `guess` that is within about 2**coarseness pixels, by the `voters` or by all."""
+        matched, shown = np.zeros(len(self.cells), bool), self.in_view(guess)
+        shown &= self.in_view(known.pose)
+        zooms = [self.zoom(pose, shown) for pose in (known.pose, guess) if shown.any()]
+        if shown.sum() < MIN_CELLS or min(zooms) < PATCH / 4:
+            return Fit(guess, matched, coarseness)
+        # Neither picture may be sampled more finely than its pixels, or it would look the softer.
+        half_octaves = max(round(-2 * math.log2(self.finest * min(zooms))), 0)
+        step = self.finest * 2 ** (half_octaves / 2 + coarseness)
+        points, outside = (each[shown] for each in self._grid(step))
+        before = known.picture.sample(known.pose.matrix, points, step * zooms[0])
+        before[outside] = np.nan
+        pose, at, shape = guess, self.cells[shown], (-1, PATCH + 2, PATCH + 2)
+        for _ in range(MAX_STEPS):
+            now = picture.sample(pose.matrix, points, step * zooms[1])
+            found, likeness = _compare(before.reshape(shape), now.reshape(shape))
+            weight = found.weight / step**2 * (1 if voters is None else voters[shown])
+            shifts = Shifts(at, found.shift * step, found.firmness, weight)
+            moved, misfit = refit(pose.matrix, shifts, prior, step)
+            travel = transform(np.linalg.solve(pose.matrix, moved.matrix), at) - at
+            pose = moved
+            if not abs(travel).max() > SETTLED * step or not (likeness > ALIKE).any():
+                break
+        matched[shown] = (likeness > ALIKE) & (misfit < AGREES * step)
+        return Fit(pose, matched, coarseness)
