@@ -1,0 +1,97 @@
+/** Keeping in step with the server, which alone holds the marks. */
+
+import { get, post, Refusal } from "./api.js";
+import { app, changed, say, update } from "./store.js";
+
+/** Polling holds no connection open, so any number of tabs can share a browser's six. */
+const BUSY_MS = 100;
+const IDLE_MS = 500;
+const SILENCE_MS = 4000;
+/** @type {Promise<unknown>} */
+let lastEdit = Promise.resolve();
+let wake = () => {};
+
+/** @param {import("./store.js").ServerState} state */
+function adopt(state) {
+  if (state.version < app.server.version) return;
+  if (state.points) {
+    app.points = state.points.map(({ name, marks }) => ({
+      name,
+      marks: new Map(marks.map(([frame, x, y]) => [frame, x === undefined ? null : { x, y }])),
+    }));
+    if (!app.points.some((point) => point.name === app.selected)) {
+      update({ selected: null, mode: app.mode === "scale" ? "scale" : "add" });
+    }
+  }
+  const before = app.server;
+  if (state.learnProblem && state.learnProblem !== before.learnProblem) {
+    say(`Cannot learn: ${state.learnProblem}`);
+  }
+  app.server = { ...state, points: null };
+  if (app.offline || JSON.stringify(before) !== JSON.stringify(app.server))
+    update({ offline: null });
+}
+
+export async function refresh() {
+  try {
+    const signal = AbortSignal.timeout(SILENCE_MS);
+    adopt(await get("state", { known: app.server.version }, { signal }));
+  } catch (error) {
+    update({
+      offline:
+        error instanceof Refusal && error.status === 403
+          ? "cyctrack was started again. Open the new address that it printed."
+          : "The connection to cyctrack is lost, so nothing can be changed. Your marks are saved.",
+    });
+  }
+}
+
+export async function keepInStep() {
+  for (;;) {
+    const { stage, exported } = app.server;
+    const busy = !app.offline && (!["done", "failed"].includes(stage) || exported !== null);
+    await new Promise((resolve) => {
+      wake = () => resolve(null);
+      setTimeout(resolve, busy ? BUSY_MS : IDLE_MS);
+    });
+    await refresh();
+  }
+}
+
+/** @param {object} change @returns {Promise<{name: string | null, frame: number | null} | null>} */
+async function send(change) {
+  try {
+    const { state, ...altered } = await post("edit", change);
+    adopt(state);
+    app.unsaved = null;
+    return altered;
+  } catch (error) {
+    const cause = error instanceof Refusal ? error.message : "cyctrack could not be reached";
+    if (error instanceof Refusal && error.status === 400) say(`Not changed: ${cause}`);
+    else app.unsaved = `Your last change was not saved, and is undone: ${cause}`;
+    return null;
+  } finally {
+    app.saving--;
+    changed();
+    wake();
+  }
+}
+
+/** Changes arrive in order. Gives what this one altered, or null if it failed. @param {object} change */
+export function edit(change) {
+  update({ saving: app.saving + 1 });
+  const sent = lastEdit.then(() => send(change));
+  lastEdit = sent;
+  return sent;
+}
+
+/** @param {boolean} learn */
+export async function setLearning(learn) {
+  app.server.learnProblem = null;
+  await post("learn", { learn }).catch(() => {});
+  wake();
+}
+
+addEventListener("beforeunload", (event) => {
+  if (app.saving > 1) event.preventDefault();
+});
