@@ -87,8 +87,8 @@ def _steps(shot: Shot, starts: Floats) -> Floats:
 def _examine(detector: Detector, shot: Shot, guided: Floats) -> Candidates:
     device, (height, width) = detector.neck.weight.device, shot.picture.shape[:2]
     with mixed_precision(device):
-        logits = detector(as_input(shot.picture, shot.cues()).to(device))[0].cpu()
-    logits = logits[:, : -(-height // STRIDE), : -(-width // STRIDE)].contiguous()
+        logits = detector(*(each.to(device) for each in as_input(shot.picture, shot.cues())))[0]
+    logits = logits[:, : -(-height // STRIDE), : -(-width // STRIDE)].cpu().contiguous()
     xy, chance, blur, absent = (part.numpy() for part in _peaks(logits, torch.tensor(guided)))
     step, wanted = np.full_like(xy, np.nan), chance > NEGLIGIBLE
     wanted[:, -1] = ((guided > 0) & (guided < (width, height))).all(1)

@@ -17,7 +17,7 @@ from cyctrack.model.encoder import DETAIL_KNEE, Encoder
 LEVEL = 1
 STRIDE = STRIDES[LEVEL]
 """Working pixels per cell of a heatmap."""
-HEAD_WIDTH = 48
+HEAD_WIDTH = 64
 UNLIKELY = -8.0
 """A new point's log odds in each cell, so that a crop as a whole starts at about even odds."""
 CUE_KNEE = 24
@@ -27,22 +27,23 @@ _LEVELS = np.arange(256, dtype=np.float32)
 _COLOUR, _CUE = _LEVELS / 255 * 3 - 1.35, 3 * _LEVELS / (_LEVELS + CUE_KNEE)
 
 
-def as_input(picture: Pixels, cues: Pixels) -> Tensor:
-    """(1, 6, H, W) from an (H, W, 3) picture and its (H, W, 2) cues, padded to whole coarse cells.
+def as_input(picture: Pixels, cues: Pixels) -> tuple[Tensor, Tensor]:
+    """An (H, W, 3) picture and its (H, W, 2) cues, padded to whole cells of the coarsest level.
 
-    The first four channels are those that the encoder was trained on.
+    Returns the (1, 4, H, W) channels that the encoder was trained on, and (1, 2, H / 2, W / 2) cues.
     """
     below, right = (-side % STRIDES[-1] for side in picture.shape[:2])
-    padded = (
+    picture, cues = (
         cv2.copyMakeBorder(each, 0, below, 0, right, cv2.BORDER_REPLICATE).view(np.uint8)
         for each in (picture, cues)
     )
-    picture, cues = padded
     grey = grey_of(picture).astype(np.float32)
     detail = grey - cv2.GaussianBlur(grey, (5, 5), 0, borderType=cv2.BORDER_REPLICATE)
     detail = 2 * detail / (np.abs(detail) + 255 * DETAIL_KNEE)
-    channels = cv2.merge([cv2.LUT(picture, _COLOUR), detail, cv2.LUT(cues, _CUE)])
-    return torch.from_numpy(channels)[None].movedim(-1, 1)
+    halved = cv2.resize(cues, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    channels = cv2.merge([cv2.LUT(picture, _COLOUR), detail]), cv2.LUT(halved, _CUE)
+    image, moving = (torch.from_numpy(each)[None].movedim(-1, 1) for each in channels)
+    return image, moving
 
 
 class Detector(nn.Module):
@@ -53,8 +54,9 @@ class Detector(nn.Module):
         encoder, self.config = Encoder(config), config
         self.stages, self.top_down = encoder.stages, encoder.top_down[LEVEL:]
         self.mixers = encoder.mixers[LEVEL:]
-        self.stages.get_submodule("0.0").add_module("0", nn.Conv2d(6, config.widths[0], 4, 2, 1))
-        self.neck = nn.Conv2d(config.widths[LEVEL], HEAD_WIDTH, 3, padding=1)
+        with_cues = nn.Conv2d(config.widths[0] + 2, config.widths[1], 4, 2, 1)
+        self.stages.get_submodule("1.0").add_module("0", with_cues)
+        self.neck = nn.Conv2d(config.widths[LEVEL], HEAD_WIDTH, 1)
         self.heatmaps = nn.Conv2d(HEAD_WIDTH, points, 1)
         self.heatmaps.state_dict()["bias"].fill_(UNLIKELY)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -65,7 +67,7 @@ class Detector(nn.Module):
         detector = cls(config, points)
         used = {"top_down": encoder.top_down[LEVEL:], "mixers": encoder.mixers[LEVEL:]}
         tensors = nn.ModuleDict({"stages": encoder.stages, **used}).state_dict()
-        first = "stages.0.0.0.weight"
+        first = "stages.1.0.0.weight"
         tensors[first] = functional.pad(tensors[first], [0, 0, 0, 0, 0, 2])
         detector.load_state_dict(detector.state_dict() | tensors)
         return detector
@@ -79,12 +81,18 @@ class Detector(nn.Module):
         detector.load_state_dict(tensors)
         return detector
 
-    def forward(self, features: Tensor) -> Tensor:
-        """From (B, 6, H, W) `as_input` to (B, N, H / STRIDE, W / STRIDE) log odds."""
-        levels = []
-        for stage in self.stages:
-            features = stage(features)
-            levels.append(features)
+    def fitted(self) -> list[nn.Parameter]:
+        """All but the first stage, whose edges and colours suit any footage and are dear to fit."""
+        return [each for name, each in self.named_parameters() if not name.startswith("stages.0.")]
+
+    def forward(self, images: Tensor, cues: Tensor) -> Tensor:
+        """From a batch of `as_input` to (B, N, H / STRIDE, W / STRIDE) log odds."""
+        with torch.no_grad():
+            first = self.stages[0](images.contiguous(memory_format=torch.channels_last))
+            features = torch.cat([first, cues.to(first.dtype)], dim=1)
+        levels = [features := features.contiguous(memory_format=torch.channels_last)]
+        for stage in list(self.stages)[1:]:
+            levels.append(features := stage(features))
         for level in reversed(range(len(self.top_down))):
             above = functional.interpolate(
                 self.top_down[level](features), scale_factor=2, mode="bilinear"

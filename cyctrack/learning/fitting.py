@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 from cyctrack.learning.detector import STRIDE, Detector, as_input
 from cyctrack.learning.examples import CROP, Cropper
-from cyctrack.model.devices import mixed_precision
+from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.sampling import pixel_centres
 from cyctrack.parallel import Workers
 
@@ -37,24 +38,29 @@ def heatmap_loss(logits: Tensor, xy: Tensor, taught: Tensor) -> Tensor:
     return total[taught].sum() - (target * logits[inside]).sum()
 
 
+@torch.inference_mode(False)
 @torch.enable_grad()
 def _gradients(detector: Detector, cropper: Cropper, seed: Sequence[int]) -> tuple[Tensor, ...]:
     rng, device = np.random.default_rng(seed), detector.neck.weight.device
     crops = [cropper.cut(rng) for _ in range(CROPS)]
-    inputs = torch.cat([as_input(crop.picture, crop.cues) for crop in crops]).to(device)
+    inputs = zip(*(as_input(crop.picture, crop.cues) for crop in crops), strict=True)
     xy = torch.tensor(np.stack([crop.xy for crop in crops]), device=device)
     taught = torch.tensor(np.stack([crop.taught for crop in crops]), device=device)
     with mixed_precision(device):
-        logits = detector(inputs.contiguous(memory_format=torch.channels_last))
+        logits = detector(*(torch.cat(each).to(device) for each in inputs))
     loss = heatmap_loss(logits, xy, taught) / (SHARDS * CROPS * xy.shape[1] ** 0.5)
-    return torch.autograd.grad(loss, list(detector.parameters()))
+    return torch.autograd.grad(loss, detector.fitted())
 
 
 def fit(
     detector: Detector, cropper: Cropper, steps: int, seed: Sequence[int], workers: Workers
 ) -> Iterator[None]:
-    """Change `detector` in place, yielding after each step."""
-    parameters = list(detector.parameters())
+    """Change `detector` in place, yielding after each step. Gradients come from a quicker copy."""
+    with torch.inference_mode(False):
+        quick = for_inference(detector).requires_grad_()
+    parameters, copies = detector.fitted(), quick.fitted()
+    for parameter in parameters:
+        parameter.grad = torch.zeros_like(parameter)
     optimizer = torch.optim.AdamW(
         parameters, RATE, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
     )
@@ -62,10 +68,13 @@ def fit(
         share = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = RATE * min(share / WARM_UP, 1, 1.5 * (1 - share))
         seeds = ([*seed, step, shard] for shard in range(SHARDS))
-        shards = workers.map(partial(_gradients, detector, cropper), seeds, SHARDS)
-        for parameter, first, *others in zip(parameters, *shards, strict=True):
-            parameter.grad = torch.empty_like(parameter).copy_(sum(others, first))
-        torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT, foreach=True)
-        optimizer.step()
+        shards = workers.map(partial(_gradients, quick, cropper), seeds, SHARDS)
+        with torch.no_grad():
+            for parameter, first, *others in zip(parameters, *shards, strict=True):
+                cast(Tensor, parameter.grad).copy_(sum(others, first))
+            torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT, foreach=True)
+            optimizer.step()
+            for copy, parameter in zip(copies, parameters, strict=True):
+                copy.copy_(parameter)
         yield
     optimizer.zero_grad()

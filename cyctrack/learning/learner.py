@@ -71,8 +71,9 @@ class Learner:
     def _plan(self) -> tuple[Teacher, list[range]]:
         workspace = self.workspace
         ids = list(dict.fromkeys([*self._brought, *workspace.marks.ids]))
-        teacher = Teacher(ids, workspace.network, self.model, self.seed)
-        return teacher, stretches_round(workspace.marks, workspace.frames)
+        stretches = stretches_round(workspace.marks, workspace.frames)
+        studied = sum(map(len, stretches))
+        return Teacher(ids, studied, workspace.network, self.model, self.seed), stretches
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -80,8 +81,8 @@ class Learner:
         if finder := self._current:
             done, total = finder.progress
             return done + self._taught, total + self._taught
-        (done, total), (teacher, stretches) = self.workspace.progress, self._plan()
-        teaching = max(teacher.cost(sum(map(len, stretches)), bool(self._known)), self._taught)
+        (done, total), (teacher, _) = self.workspace.progress, self._plan()
+        teaching = max(teacher.cost(bool(self._known)), self._taught)
         finding = (LOOK + READ) * len(self.workspace.frames)
         return TRACK * done + self._taught, TRACK * total + teaching + finding
 

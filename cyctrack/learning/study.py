@@ -39,12 +39,14 @@ class Study:
         names = [base.ids if base else [], *(marks.ids for _, marks in sources)]
         ids = list(dict.fromkeys(name for each in names for name in each))
         check_learnable(len(ids))
-        self.network, self.preset, self.teacher = network, preset, Teacher(ids, network, base, seed)
+        self.network, self.preset = network, preset
         self.stretches = [
             (footage, marks, frames)
             for footage, marks in sources
             for frames in stretches_round(marks, footage.frames, len(sources))
         ]
+        studied = sum(len(frames) for *_, frames in self.stretches)
+        self.teacher = Teacher(ids, studied, network, base, seed)
         self.stage, self._done, self._tracked = "tracking", 0, 0
 
     @property
@@ -54,8 +56,7 @@ class Study:
 
     @property
     def progress(self) -> tuple[int, int]:
-        studied = sum(len(frames) for *_, frames in self.stretches)
-        total = TRACK * studied + self.teacher.cost(studied)
+        total = TRACK * self.teacher.studied + self.teacher.cost()
         return min(self._tracked + self._done, total), total
 
     def _lesson(

@@ -35,10 +35,12 @@ from cyctrack.parallel import Workers
 STUDIED = 1200
 """Frames, round the marks, that labels are taken from. So fitting does not grow with the video."""
 MIN_REACH = 4
-STEPS, STEPS_PER_POINT, MAX_STEPS = 350, 50, 800
-"""Of each round. More points are more to tell apart."""
-REFINING = 0.5
-"""The share of a round's steps that refine a model."""
+STEPS, STEPS_PER_POINT, MAX_STEPS = 540, 90, 1400
+"""In all. More points are more to tell apart."""
+THREE_ROUNDS_UP_TO = 400
+"""Frames studied. Going over so few once more is cheap, and lets the labels spread further."""
+REFINING = 0.25
+"""The share of those steps that refine a model."""
 REFUTES = 40
 """Frames either side of a mark that corrects a result, on which that result teaches nothing."""
 
@@ -102,19 +104,23 @@ class Teacher:
     """Once `teach` has ended."""
 
     def __init__(
-        self, ids: list[str], network: Network, base: PointModel | None, seed: int = 0
+        self, ids: list[str], studied: int, network: Network, base: PointModel | None, seed: int
     ) -> None:
+        """Its lessons will have so many `studied` frames in all."""
+        self.studied = studied
         self.ids, self.network, self.base, self.seed = ids, network, base, seed
         steps = min(STEPS + STEPS_PER_POINT * len(ids), MAX_STEPS)
         refines = base and set(ids) <= set(base.ids)
-        self.rounds = [round(steps * REFINING)] if refines else [steps, steps]
+        rounds = 3 if studied <= THREE_ROUNDS_UP_TO else 2
+        self.rounds = [round(steps * REFINING)] if refines else [steps // rounds] * rounds
 
-    def cost(self, studied: int, known: bool = False) -> int:
-        """The work that `teach` yields, for lessons of so many frames, which may be `known`."""
+    def cost(self, known: bool = False) -> int:
+        """The work that `teach` yields, which is less if the lessons come `known`."""
         looks = len(self.rounds) - 1 + (self.base is not None and not known)
-        reads = len(self.rounds) * min(studied, MAX_EXAMPLES)
-        return FIT * sum(self.rounds) + LOOK * looks * studied + READ * reads
+        reads = len(self.rounds) * min(self.studied, MAX_EXAMPLES)
+        return FIT * sum(self.rounds) + LOOK * looks * self.studied + READ * reads
 
+    @torch.inference_mode(False)
     def _detector(self) -> Detector:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
