@@ -13,7 +13,8 @@ from cyctrack.io.video.source import DamagedVideoError
 from cyctrack.learning.finder import Finder
 from cyctrack.learning.footage import Footage
 from cyctrack.learning.guide import Guide
-from cyctrack.learning.model import PointModel, check_learnable, framing_at
+from cyctrack.learning.limits import check_learnable
+from cyctrack.learning.model import PointModel, framing_at
 from cyctrack.learning.teaching import Lesson, Teacher, stretches_round
 from cyctrack.learning.work import LOOK, READ, TRACK
 from cyctrack.model.threads import workers_for
@@ -70,8 +71,9 @@ class Learner:
     def _plan(self) -> tuple[Teacher, list[range]]:
         workspace = self.workspace
         ids = list(dict.fromkeys([*self._brought, *workspace.marks.ids]))
-        teacher = Teacher(ids, workspace.network, self.model, self.seed)
-        return teacher, stretches_round(workspace.marks, workspace.frames)
+        stretches = stretches_round(workspace.marks, workspace.frames)
+        studied = sum(map(len, stretches))
+        return Teacher(ids, studied, workspace.network, self.model, self.seed), stretches
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -79,8 +81,8 @@ class Learner:
         if finder := self._current:
             done, total = finder.progress
             return done + self._taught, total + self._taught
-        (done, total), (teacher, stretches) = self.workspace.progress, self._plan()
-        teaching = max(teacher.cost(sum(map(len, stretches)), bool(self._known)), self._taught)
+        (done, total), (teacher, _) = self.workspace.progress, self._plan()
+        teaching = max(teacher.cost(bool(self._known)), self._taught)
         finding = (LOOK + READ) * len(self.workspace.frames)
         return TRACK * done + self._taught, TRACK * total + teaching + finding
 
