@@ -46,6 +46,13 @@ def test_integer_queries_on_any_frame_are_tracked_both_ways(network, preset):
     assert ((result.confidence > 0.5) & (result.confidence <= 1)).all()
 
 
+@pytest.mark.parametrize("preset", ["fast", "best"])
+def test_every_preset_finds_the_example_again(network, preset):
+    result = cyctrack.track(EXAMPLES / "disc.mp4", [[60, 100]], network, preset, resolution=128)
+    assert not result.visible[0, 30] and result.visible[0, -1]
+    assert errors(result.tracks[0, -1], [324.2, 106.4]) < 2
+
+
 def test_the_example_is_hidden_behind_the_post_and_found_again(network):
     with (EXAMPLES / "disc.csv").open() as file:
         rows = np.array([row[2:] for row in list(csv.reader(file))[1:]], float).reshape(4, -1, 3)

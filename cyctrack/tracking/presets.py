@@ -32,7 +32,7 @@ class Matching:
     """Templates whose answers lie further than this from the leading one are outvoted."""
     consensus: float = 0.7
     """How far a point's score leans from its best template's towards the mean of them all."""
-    refind_margin: float = 2.0
+    refind_margin: float = 1.8
     """Extra evidence that a hidden point needs: it gets many chances to meet a look-alike."""
     caution: float = 0.4
     """Taken off the best single template's score, which is the best of several and so flatters."""

@@ -22,18 +22,18 @@ from cyctrack.tracking.points.rows import Rows
 
 FRESH = 5.0
 """That a point is still itself, just after its mark."""
-AGEING, UNCHECKED_AGEING, YOUNG = 0.3, 0.7, 8.0
+AGEING, UNCHECKED_AGEING, YOUNG = 0.2, 0.7, 8.0
 """Lost per e-fold of frames beyond `YOUNG`: with return trips, and without."""
-CLOSES_WITHIN, OPEN_CYCLE = 2.0, 1.0
+CLOSES_WITHIN, OPEN_CYCLE = 1.6, 1.0
 """The unit of a cycle's miss, and what is lost per e-fold of its square."""
 TROUBLE = 1.2
 """Lost per e-fold of failed trips and of finds after a loss."""
-SLIPS_BELOW, UNIQUE_ABOVE, SLIDING = 4.0, 0.1, 1.2
+SLIPS_BELOW, UNIQUE_ABOVE, SLIDING = 4.3, 0.1, 2.0
 """A point can slide, along an edge or to a twin, and a trip would retrace that. It takes a match
 below this score and a lead over its rivals below this; this is lost per e-fold of such frames."""
 MEMORY = 0.2
 """Weight of the latest frame in the running means of what the mark's template says."""
-KNOWN_ABOVE, LEADS_ABOVE = 2.0, 0.05
+KNOWN_ABOVE, LEADS_ABOVE = 2.0, 0.06
 """The mark's score, and the lead over its rivals, from which it starts to confirm a point."""
 HEALING = 0.15
 """Share of the remembered trouble that a frame of full confirmation clears."""
@@ -41,8 +41,12 @@ STRANGE = 0.25
 """Lost per unit of the mark's score below 0."""
 LEAST = 0.55
 """However doubtful its past, a point that has been seen throughout is more often right than not."""
-IMPOSTOR = 1.0
+IMPOSTOR = -1.5
 """One that was lost and found may be an impostor: this is the mark's score for even odds."""
+LEAD_WEIGHT = 5.0
+"""From a point's lead over its rivals to its score on that frame."""
+FALL_WEIGHT = 0.3
+"""From a sudden fall of the mark's score, as when an occluder starts to push the point."""
 CHECKED_WEIGHT = 1.0
 """Of a frame's score, in place of `CALIBRATION`, where return trips vouch for the point itself."""
 
@@ -82,7 +86,7 @@ class Belief(Rows):
         self.age += 1
         self.refound += refound
         ambiguous = (1 - sighting.lead / UNIQUE_ABOVE).clamp(0, 1) * seen
-        self.slippery += ambiguous * (SLIPS_BELOW - sighting.score).sigmoid()
+        self.slippery += ambiguous * (SLIPS_BELOW - sighting.score).clamp(0, 1)
         if trip:
             self.miss += trip.miss
             self.failed += trip.failed
@@ -96,6 +100,8 @@ class Belief(Rows):
 
         `trip` is this frame's share of what return trips found, if any are made.
         """
+        fall = (self.mark_score - sighting.mark_score).nan_to_num().clamp(min=0)
+        score = sighting.score + (LEAD_WEIGHT * sighting.lead - FALL_WEIGHT * fall) * (1 - sighting.refound)
         self._remember(sighting, trip)
         weight, ageing = (CHECKED_WEIGHT, AGEING) if trip else (CALIBRATION, UNCHECKED_AGEING)
         itself = (
@@ -107,5 +113,5 @@ class Belief(Rows):
             + STRANGE * self.mark_score.clamp(max=0)
         )
         impostor = (IMPOSTOR - self.mark_score).sigmoid() * self.refound.clamp(max=1)
-        chances = itself.sigmoid().clamp(min=LEAST), 1 - impostor, (sighting.score * weight).sigmoid()
+        chances = itself.sigmoid().clamp(min=LEAST), 1 - impostor, (score * weight).sigmoid()
         return torch.stack(chances).amin(0)

@@ -23,6 +23,8 @@ SWERVES_ABOVE, MAX_SWERVE = 4.0, 0.5
 """The speed from which a path's bend can be measured, and the radians a frame that count as one."""
 PLAINLY_SEEN = 3.0
 """The score at which a point's pace counts. An occluder pushes a point before it hides it."""
+USUAL, HABIT = 5.0, 0.2
+"""A typical score on real video, and the weight of the latest frame in a point's own."""
 LEAVING_FRAMES = 2
 """A point that crosses the edge later than this after being lost was covered, and is guessed."""
 LEAP = 16.0
@@ -32,7 +34,8 @@ JUMP_PENALTY, JUMP_SCALE = 0.4, 4.0
 ABSENCE_FACTOR = 3.0
 """That penalty counts this many more times for a point that has left the picture."""
 ELSEWHERE = 5.0
-"""Score lost by a point that the camera has turned away from, or whose shot was cut."""
+"""Score lost by a point that the camera has turned away from, or whose shot was cut. It
+counts twice if the point was seen to leave."""
 
 
 def turned(vectors: Tensor, angle: Tensor) -> Tensor:
@@ -62,6 +65,8 @@ class Course(Rows):
     """(N, 2): where it would be by now, had it kept that pace."""
     score: Tensor
     """(N,) of being visible; infinite on the frame of the mark."""
+    usual: Tensor
+    """(N,): a running mean of that score, while the point is visible."""
     hidden_for: Tensor
     """(N,) frames."""
     departed: Tensor
@@ -82,6 +87,7 @@ class Course(Rows):
             pace=torch.zeros_like(xy),
             heading=xy.clone(),
             score=torch.full((count,), torch.inf),
+            usual=torch.full((count,), USUAL),
             hidden_for=torch.zeros(count, dtype=torch.long),
             departed=torch.zeros(count, dtype=torch.bool),
             shot=torch.zeros(count, GIST**2),
@@ -162,12 +168,14 @@ def doubt(course: Course, ahead: Forecast, xy: Tensor, size: Size, margin: float
     """(N,): the score that a match at (N, 2) `xy` loses for where it is.
 
     One that is found again needs `margin` more, as it had many chances to meet a look-alike.
+    That is for a `USUAL` score: more is asked on clean footage, and less on noisy.
     """
+    needed = margin * (course.usual / USUAL).square()
     # A point that has left the picture comes back at its edge, not in its middle.
     surprise = ahead.surprise(xy) * (1 + ABSENCE_FACTOR * course.departed)
     beyond = (course.grounded > 0.5) & ~inside(ahead.xy, size) & (ahead.distance(xy) > LEAP / 2)
-    elsewhere = (beyond | ahead.cut_off) * ELSEWHERE
-    return (margin + surprise) * refinding(course, ahead, xy) + elsewhere
+    elsewhere = (beyond | ahead.cut_off) * ELSEWHERE * (1 + (beyond & course.departed))
+    return (needed + surprise) * refinding(course, ahead, xy) + elsewhere
 
 
 def advance(
@@ -201,6 +209,7 @@ def advance(
     course.heading[:] = xy.where(settled, course.heading + course.pace)
 
     course.xy[:], course.score[:], course.drift[:] = xy, score, ahead.drift
+    course.usual.lerp_(score.clamp(0, 2 * USUAL), visible * HABIT)
     course.hidden_for.add_(1).mul_(~visible)
     leaving = ~inside(xy, size) & (course.hidden_for <= LEAVING_FRAMES)
     course.departed[:] = (course.departed | leaving) & ~visible

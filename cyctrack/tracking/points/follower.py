@@ -28,6 +28,8 @@ from cyctrack.tracking.views import View, Viewer
 
 DISTINCT, AMBIGUOUS = 0.1, 8.0
 """Found off course with no lead over its rivals, a point loses this much; with that lead, none."""
+RIVALLED = 2.5
+"""Lost by a hidden point, even on its course, for a match that is more like one of its rivals."""
 MARK_KNOWS = 5.0
 """With this score from its mark's template, a point is not on the backdrop or the wrong speck."""
 MISFIT_ABOVE = 0.1
@@ -165,6 +167,7 @@ class Follower:
         if memory.rivals:
             lead = memory.rivals.lead(frame, xy)
             lost += AMBIGUOUS * astray * (1 - lead / DISTINCT).clamp(0, 1)
+            lost += RIVALLED * (course.hidden_for > 0) * (-2 * lead / DISTINCT).clamp(0, 1)
         if foreground:
             behind = memory.movers.left_behind(foreground, xy, astray > 0)
             lost += LEFT_BEHIND * (behind & ~((matched.mark_score > MARK_KNOWS) & (astray == 0)))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cyctrack.data.coordinates import Pixels
-from cyctrack.model.sampling import length, sample
+from cyctrack.model.sampling import length, ring, sample
 from cyctrack.tracking.backdrop import Foreground, Specks, pixels_at
 from cyctrack.tracking.points.course import Course, Forecast, turned
 from cyctrack.tracking.points.estimate import Estimate
@@ -22,7 +22,10 @@ STANDS_OUT = 12.0
 FADED, FADED_SHARE = 9.0, 0.3
 """It no longer is under this many, and this share of what it was."""
 KEPT_COLOUR = 0.4
-"""Unless its colour changed by under this share of that: then it has come to rest."""
+"""Unless its colour changed by under this share of that: then it has come to rest, or the camera has
+crept to where it mostly is."""
+AROUND = torch.cat([torch.zeros(1, 2), ring(1, 4)])
+"""The pixels in which that colour is looked for, as the point may be on an edge."""
 LEFT_BEHIND = 8.0
 """Score lost by such a match."""
 SEARCH_BONUS = 4.0
@@ -79,11 +82,15 @@ class Movers(Rows):
         colour, count = _colours(picture, xy), len(xy)
         if foreground is None:
             standout, speck = torch.zeros(count), torch.zeros(count)
-            return cls(standout, colour, speck, torch.ones(count), colour.clone(), xy * 0, xy.clone())
+            return cls(
+                standout, colour, speck, torch.ones(count), colour.clone(), xy * 0, xy.clone()
+            )
         on, (centres, strength, _) = _speck_at(foreground, xy)
         tint = _colours(picture, centres.where(on[:, None], xy))
         offset = (xy - centres) * on[:, None]
-        return cls(_standout(foreground, xy), colour, on.float(), strength, tint, offset, xy.clone())
+        return cls(
+            _standout(foreground, xy), colour, on.float(), strength, tint, offset, xy.clone()
+        )
 
     @property
     def moving(self) -> Tensor:
@@ -99,8 +106,11 @@ class Movers(Rows):
         """(N,): whether matches at (N, 2) `xy` are on the backdrop. Some were (N,) `refound`."""
         faded = _standout(foreground, xy) < (self.standout * FADED_SHARE).clamp(max=FADED)
         faded &= pixels_at(foreground.backdrop.known, xy)
-        change = (_colours(foreground.picture, xy) - self.colour).abs().amax(1)
-        return self.moving & faded & (refound | (change > self.standout * KEPT_COLOUR))
+        if not (faded := faded & self.moving).any():
+            return faded
+        colours = _colours(foreground.picture, xy[:, None] + AROUND)
+        change = (colours - self.colour[:, None]).abs().amax(2).amin(1)
+        return faded & (refound | (change > (self.standout * KEPT_COLOUR).clamp(min=FADED)))
 
     def find(
         self, foreground: Foreground, course: Course, ahead: Forecast, angle: Tensor
