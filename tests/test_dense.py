@@ -79,7 +79,7 @@ def test_flow_command_writes_every_format(cli):
 def test_colour_wheel_is_white_at_rest_and_red_to_the_right():
     flow = np.array([[[0, 0], [50, 0]]], "f")
     assert colour_wheel(FlowField(0, 1, flow, np.ones((1, 2), bool), 0)).tolist() == [
-        [[255] * 3, [255, 1, 1]]
+        [[255] * 3, [255, 0, 0]]
     ]
 
 

@@ -115,6 +115,7 @@ class DenseHead(nn.Module):
         neighbours = functional.unfold(padded, 3).mT.reshape(-1, 4, 9)
         with torch.autocast(state.device.type, enabled=False):
             mixed = neighbours @ (weights * 2).softmax(1)
-        mixed = mixed.view(batch, rows, columns, -1).movedim(-1, 1)
-        fields = functional.pixel_shuffle(mixed.contiguous(), STRIDE)[..., : size[1], : size[0]]
+        blocks = mixed.view(batch, rows, columns, -1, STRIDE, STRIDE).permute(0, 3, 1, 4, 2, 5)
+        fields = blocks.reshape(batch, -1, rows * STRIDE, columns * STRIDE)
+        fields = fields[..., : size[1], : size[0]]
         return Flow(*fields.split([2, 1, 1], dim=1))

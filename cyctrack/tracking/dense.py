@@ -7,7 +7,10 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,31 +19,19 @@ from cyctrack.errors import InputError
 from cyctrack.io.exports.flow_files import FlowField
 from cyctrack.io.video.source import Frame, Frames, Video
 from cyctrack.model.dense_head import STRIDE
-from cyctrack.model.devices import mixed_precision
+from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
-from cyctrack.model.sampling import (
-    follow,
-    inside,
-    length,
-    pixel_centres,
-    resize_field,
-    resize_flow,
-    sample,
-    size_of,
-    to_grey,
-)
+from cyctrack.model.sampling import follow, inside, length, pixel_centres, sample, size_of
 from cyctrack.model.threads import workers_for
 from cyctrack.parallel import Workers
 from cyctrack.tracking.presets import Preset
-from cyctrack.tracking.variational import refine_flow
-from cyctrack.tracking.views import as_tensor, encode
+from cyctrack.tracking.variational import Vectors, refine, refine_upward, resize_vectors
+from cyctrack.tracking.views import encode
 
 CLOSES_WITHIN = 1.5
 CLOSES_SHARE = 0.05
 """A round trip closes if it misses by under so many working pixels plus this share of its move."""
-LARGE_FRAME = 2**20
-"""Pixels. Larger frames get a single round of refinement at their own size, to save time."""
 PIXELS_IN_FLIGHT = 2**23
 """Workers are limited so that, together, they hold about this many source pixels."""
 
@@ -54,11 +45,14 @@ class Link(NamedTuple):
     """(1, 1, H, W) in 0..1."""
 
 
-def round_trip_closes(there: Tensor, back: Tensor) -> Tensor:
-    """(1, 1, H, W): whether each pixel of the (1, 2, H, W) flow `there` comes home by `back`."""
+def round_trip_closes(there: Tensor, back: Tensor, stride: int = 1) -> Tensor:
+    """(1, 1, H, W): whether each place of the (1, 2, H, W) flow `there` comes home by `back`.
+
+    Both flows are in pixels, at places `stride` pixels apart.
+    """
     start = pixel_centres(size_of(there), there.device)[None]
-    _, away, home = follow(start, [there, back])
-    closes = length(home - start) < CLOSES_WITHIN + CLOSES_SHARE * length(away - start)
+    _, away, home = follow(start, [there / stride, back / stride])
+    closes = length(home - start) < CLOSES_WITHIN / stride + CLOSES_SHARE * length(away - start)
     return (closes & inside(away, size_of(back)))[:, None]
 
 
@@ -98,6 +92,40 @@ def link_both_ways(
     return forward, backward
 
 
+def link_one_way(network: Network, a: Encoded, b: Encoded, iterations: int) -> Link:
+    """From `a` to `b`, with the way back tried for one iteration, on the cells alone.
+
+    That step starts from the inverse flow, and strays from it where the match is false. It also
+    strays along the edges of motion, so a pixel's odds of being visible are multiplied by the
+    share of the cells round it that come home.
+    """
+    head = network.dense_head
+    with mixed_precision(network.device):
+        estimates, state = head(a, b, iterations)
+        there, pixels = estimates[-1].flow, head.upsample(estimates[-1], state, a.size)
+        cells, inverse = pixel_centres(size_of(there), there.device), -there
+        for _ in range(2):
+            inverse = -sample(there, cells + inverse.movedim(1, -1) / STRIDE)
+        (back,), _ = head(b, a, 1, inverse)
+    closes = round_trip_closes(there, back.flow, STRIDE).float()
+    share = functional.avg_pool2d(closes, 3, 1, 1, count_include_pad=False)
+    share = functional.interpolate(share, scale_factor=STRIDE, mode="bilinear")
+    share = share[..., : a.size[1], : a.size[0]]
+    return Link(pixels.flow, share / (share + (-pixels.logit).exp().clamp_(min=1e-6)))
+
+
+def _vectors(flow: Tensor) -> Vectors:
+    return np.asarray(cv2.merge(list(flow[0].cpu().numpy())), np.float32)
+
+
+def _lands_inside(flow: Vectors) -> NDArray[np.bool_]:
+    height, width = flow.shape[:2]
+    x, y = cv2.split(flow)
+    x += np.arange(width, dtype=np.float32) + 0.5
+    y += np.arange(height, dtype=np.float32)[:, None] + 0.5
+    return np.asarray((x >= 0) & (x <= width) & (y >= 0) & (y <= height))
+
+
 class _Seen(NamedTuple):
     frame: Frame
     encoded: Encoded
@@ -107,8 +135,8 @@ class DenseFlow:
     def __init__(
         self, network: Network, preset: Preset, size: Size, resolution: int | None = None
     ) -> None:
-        self.network, self.preset, self.size = network, preset, size
-        side = min(max(math.isqrt(size[0] * size[1]), preset.side), preset.dense_side)
+        self.network, self.preset, self.size = for_inference(network), preset, size
+        side = min(max(math.isqrt(size[0] * size[1]), preset.dense_side // 2), preset.dense_side)
         self.working_size = replace(preset, side=side).working_size(size, resolution)
 
     def fields(
@@ -145,38 +173,29 @@ class DenseFlow:
         )
 
     def _polish(self, link: Link, a: _Seen, b: _Seen) -> Link:
-        """Refine a link on the working frames' pixels."""
-        greys, warps = (a.encoded.grey, b.encoded.grey), self.preset.variational_warps
-        return (
-            link._replace(flow=refine_flow(link.flow, *greys, link.visible, warps))
-            if warps
-            else link
-        )
+        """Refine a link on the working frames' pixels, where they are visible."""
+        if not (warps := self.preset.variational_warps):
+            return link
+        source, target = ((seen.encoded.grey[0, 0] * 255).cpu().numpy() for seen in (a, b))
+        flow = torch.from_numpy(refine(_vectors(link.flow), source, target, warps))
+        flow = flow.to(link.flow.device).movedim(-1, 0)
+        return link._replace(flow=link.flow.where(link.visible < 0.5, flow))
 
     def _field(self, link: Link, a: Frame, b: Frame) -> FlowField:
-        """Bring a link to the source's size, refining it on the way up, an octave at a time."""
-        flow, warps = link.flow, self.preset.variational_warps
-        octaves = math.ceil(math.log2(self.size[0] / self.working_size[0]))
-        if warps and octaves > 0:
-            greys = [to_grey(as_tensor(frame.rgb(), flow.device)) for frame in (a, b)]
-            for octave in reversed(range(octaves)):
-                size = self.size[0] >> octave, max(self.size[1] >> octave, 1)
-                source, target, trust = (
-                    resize_field(plane, size) for plane in (*greys, link.visible)
-                )
-                rounds = 1 if size[0] * size[1] > LARGE_FRAME else warps
-                flow = refine_flow(resize_flow(flow, size), source, target, trust, rounds)
-        vectors = resize_flow(flow, self.size)[0].movedim(0, -1)
-        visible = resize_field(link.visible, self.size)[0, 0] > 0.5
-        visible &= inside(pixel_centres(self.size, flow.device) + vectors, self.size)
-        return FlowField(
-            a.index, b.index, vectors.contiguous().cpu().numpy(), visible.cpu().numpy(), b.time
-        )
+        """Bring a link to the source's size. Hidden pixels have nothing to be refined against."""
+        coarse = _vectors(link.flow)
+        flow = resize_vectors(coarse, self.size)
+        visible = cv2.resize(link.visible[0, 0].cpu().numpy(), self.size) > 0.5
+        if warps := self.preset.variational_warps:
+            source, target = (np.ascontiguousarray(frame.luma()) for frame in (a, b))
+            cv2.copyTo(refine_upward(coarse, source, target, warps), visible.view(np.uint8), flow)
+        return FlowField(a.index, b.index, flow, visible & _lands_inside(flow), b.time)
 
     def _consecutive(self, frames: Frames, workers: Workers) -> Iterator[FlowField]:
         def field(pair: tuple[_Seen, _Seen]) -> FlowField:
             a, b = pair
-            return self._field(self._polish(self._link(a, b)[0], a, b), a.frame, b.frame)
+            link = link_one_way(self.network, a.encoded, b.encoded, self.preset.dense_iterations)
+            return self._field(link, a.frame, b.frame)
 
         return workers.map(field, pairwise(self._look(frames, workers)))
 

@@ -49,10 +49,10 @@ class Preset:
     """Whether tracks are checked by following them back. Without, fewer positions are sure."""
     neighbours: bool = False
     """Whether each point's neighbours are followed too, and vote on it."""
-    dense_side: int = 720
-    """Like `side`, for dense flow of frames larger than that."""
-    dense_iterations: int = 6
-    variational_warps: int = 3
+    dense_side: int = 512
+    """Like `side`, for dense flow of frames larger than that. Small ones grow to half of it."""
+    dense_iterations: int = 3
+    variational_warps: int = 2
     """Rounds of pixel-level refinement of dense flow at each scale. 0 leaves it out."""
 
     def check_points(self, count: int) -> None:
@@ -89,7 +89,7 @@ PRESETS = {
             caution=0,
         ),
         dense_side=384,
-        dense_iterations=3,
+        dense_iterations=2,
         variational_warps=0,
     ),
     "default": Preset(side=384),
@@ -98,7 +98,8 @@ PRESETS = {
         matching=Matching(easy_frames=0, agreement=4.5),
         neighbours=True,
         dense_side=900,
-        variational_warps=5,
+        dense_iterations=4,
+        variational_warps=4,
     ),
 }
 

@@ -1,5 +1,6 @@
 """Dense flow on disk, written a frame at a time: `.flo`, NPZ and a colour-wheel video."""
 
+import math
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
@@ -7,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -21,6 +23,8 @@ FORMAT_VERSION = 1
 FLO_MAGIC = b"PIEH"
 HALF_SATURATION = 0.01
 """Share of the frame's longer side at which a move is drawn half saturated."""
+HIDDEN_LEVEL = 140
+"""Brightness, of 255, at which hidden pixels are drawn."""
 
 
 class FlowField(NamedTuple):
@@ -38,7 +42,8 @@ class FlowField(NamedTuple):
 
 def write_flo(flow: NDArray[np.float32], path: Path) -> None:
     header = FLO_MAGIC + struct.pack("<ii", flow.shape[1], flow.shape[0])
-    path.write_bytes(header + flow.astype("<f4").tobytes())
+    with path.open("wb") as file:
+        file.writelines([header, np.ascontiguousarray(flow, "<f4").data])
 
 
 def read_flo(path: Path) -> NDArray[np.float32]:
@@ -55,16 +60,14 @@ def colour_wheel(field: FlowField) -> Pixels:
 
     The scale is fixed, so a colour means the same on every frame.
     """
-    x, y = field.flow[..., 0], field.flow[..., 1]
-    speed = np.hypot(x, y)
-    hue = np.arctan2(y, x) * (128 / np.pi) + 256
-    saturation = 255 * speed / (speed + HALF_SATURATION * max(speed.shape))
-    planes = hue.astype(np.int16), saturation, np.where(field.visible, 255, 140)
-    return np.asarray(
-        Image.merge("HSV", [Image.fromarray(plane.astype(np.uint8)) for plane in planes]).convert(
-            "RGB"
-        )
-    )
+    x, y = cv2.split(field.flow)
+    speed, angle = cv2.cartToPolar(x, y)
+    planes = [
+        cv2.convertScaleAbs(angle, alpha=180 / math.tau),
+        cv2.convertScaleAbs(speed / (speed + HALF_SATURATION * max(speed.shape)), alpha=255),
+        field.visible.view(np.uint8) * np.uint8(255 - HIDDEN_LEVEL) + np.uint8(HIDDEN_LEVEL),
+    ]
+    return np.asarray(cv2.cvtColor(cv2.merge(planes), cv2.COLOR_HSV2RGB), np.uint8)
 
 
 Write = Callable[[FlowField], None]
@@ -97,7 +100,7 @@ def _folder_writer(path: Path) -> Iterator[Write]:
         def write(field: FlowField) -> None:
             stem = f"{field.source:06}_{field.target:06}"
             write_flo(field.flow, folder / f"{stem}.flo")
-            Image.fromarray(field.visible).save(folder / f"{stem}.visible.png")
+            Image.fromarray(field.visible).save(folder / f"{stem}.visible.png", compress_level=1)
 
         yield write
 
