@@ -53,6 +53,15 @@ def _marks_of(sheet: Sheet, name: str) -> dict[int, Mark]:
     return sheet.points[name]
 
 
+def _new_name(sheet: Sheet, typed: str) -> str:
+    name = unicodedata.normalize("NFC", typed).strip()
+    if not name or name != printable(name):
+        raise InputError("a name must be one line of text")
+    if name in sheet.points:
+        raise InputError(f"another point is already called '{name}'")
+    return name
+
+
 def _with_marks(sheet: Sheet, name: str, marks: dict[int, Mark]) -> Sheet:
     """A point goes with its last mark."""
     points = sheet.points | {name: marks}
@@ -60,18 +69,17 @@ def _with_marks(sheet: Sheet, name: str, marks: dict[int, Mark]) -> Sheet:
 
 
 class Place(Strict):
-    """Mark a point, or a new one if there is no name."""
+    """Mark a point, or add a new one."""
 
-    do: Literal["place"]
-    name: Name | None = None
+    do: Literal["place", "add"]
+    name: Name
     frame: FrameNumber
     x: float
     y: float
 
     def applied(self, sheet: Sheet) -> Sheet:
-        names = (f"point {number}" for number in count(len(sheet.points) + 1))
-        name = self.name or next(name for name in names if name not in sheet.points)
-        marks = _marks_of(sheet, name) if self.name else {}
+        name = _new_name(sheet, self.name) if self.do == "add" else self.name
+        marks = {} if self.do == "add" else _marks_of(sheet, name)
         x, y = round(self.x, DECIMALS), round(self.y, DECIMALS)
         mark = Mark(f"frame {self.frame}", x, y, self.frame, name)
         return _with_marks(sheet, name, marks | {self.frame: mark})
@@ -114,11 +122,7 @@ class Rename(Strict):
     to: Name
 
     def applied(self, sheet: Sheet) -> Sheet:
-        new = unicodedata.normalize("NFC", self.to).strip()
-        if not new or new != printable(new):
-            raise InputError("a name must be one line of text")
-        if new != self.name and new in sheet.points:
-            raise InputError(f"another point is already called '{new}'")
+        new = _new_name(_with_marks(sheet, self.name, {}), self.to)
         marks = {at: mark._replace(name=new) for at, mark in _marks_of(sheet, self.name).items()}
         pairs = ((new, marks) if pair[0] == self.name else pair for pair in sheet.points.items())
         return sheet._replace(points=dict(pairs))

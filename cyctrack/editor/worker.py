@@ -61,6 +61,7 @@ class Worker:
             cached(ending, *key) for ending in (".npz", ".learned.npz", ".safetensors")
         )
         self.workspace: Workspace | None = None
+        self.learner: Learner | None = None
         self.learned: TrackResult | None = None
         self._version, self._unsaved, self._interrupted = -1, False, False
         self._shown: list[str] | None = None
@@ -142,14 +143,19 @@ class Worker:
         marks = marks_of(workspace.result(workspace.frames[:1]))
         return self.learned is not None and marks_of(self.learned) == marks
 
-    def _learn(self, workspace: Workspace, orders: Orders) -> bool:
-        """Refine the last model, as far as its points are still the same things."""
+    def _learner_for(self, workspace: Workspace) -> Learner:
+        """The last model is refined if its points are still the same things."""
         marks, model = marks_of(workspace.result(workspace.frames[:1])), None
         before = marks_of(self.learned) if self.learned else {}
-        if same := [name for name in before if before[name] & marks[name]]:
+        if before.keys() == marks.keys() and all(before[name] & marks[name] for name in marks):
+            if self.learner and self.learner.workspace is workspace and self.learner.model:
+                return self.learner
             with suppress(InputError):
-                model = PointModel.load(self.model_file, workspace.network.device).only(same)
-        learner = Learner(workspace, model)
+                model = PointModel.load(self.model_file, workspace.network.device)
+        return Learner(workspace, model)
+
+    def _learn(self, workspace: Workspace, orders: Orders) -> bool:
+        learner = self.learner = self._learner_for(workspace)
         if not self._drive(workspace, orders, learner.steps(), learner):
             return False
         assert learner.model

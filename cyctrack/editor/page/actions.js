@@ -8,7 +8,7 @@ import { abandon } from "./pointing.js";
 import { removeScale, toggleScaling } from "./scale.js";
 import { app, selectedPoint, update } from "./store.js";
 import { edit, setLearning } from "./sync.js";
-import { sighting } from "./tracks.js";
+import { selectedSighting } from "./tracks.js";
 import { fit, inside, zoomBy } from "./view.js";
 
 /**
@@ -26,8 +26,7 @@ const anyPoints = () => app.points.length;
 const selected = () => app.selected;
 
 function selectedPlace() {
-  const point = selectedPoint();
-  const seen = point && sighting(point, app.frame);
+  const seen = selectedSighting(app.frame);
   return seen ? inside(seen) : undefined;
 }
 

@@ -10,9 +10,9 @@ const FORMATS = {
     ["Table, a row for each frame", "tracks.wide.csv"],
     ["For Python and cyctrack", "tracks.npz"],
     ["Video with the tracks drawn on", "overlay.mp4"],
-    ["Plot of the tracks", "tracks.png"],
-    ["The same, as vectors", "tracks.pdf"],
-    ["The same, to edit", "tracks.svg"],
+    ["Plot, as a picture", "tracks.png"],
+    ["Plot, for print", "tracks.pdf"],
+    ["Plot, to edit", "tracks.svg"],
   ],
   "Measurements, in the scale's unit": [
     ["Position, speed and acceleration", "motion.csv"],

@@ -1,6 +1,7 @@
 /** Starts the page. */
 
 import { ACTIONS, paintButtons, watchActions } from "./actions.js";
+import { fetchReminder, paintCloseUps } from "./closeups.js";
 import { element, write } from "./dom.js";
 import { paintExport } from "./exports.js";
 import { revealSelected } from "./marking.js";
@@ -33,8 +34,16 @@ document.title = `${app.server.video} – cyctrack`;
 settle();
 goTo(app.server.first);
 onChange(settle, settleSpan, recover, revealSelected);
-onChange(paintPanels, paintButtons, paintScene, paintTimeline, paintPlot, paintExport);
-onChange(fetchTracks, fetchOverview, fetchMotion);
+onChange(
+  paintPanels,
+  paintButtons,
+  paintScene,
+  paintCloseUps,
+  paintTimeline,
+  paintPlot,
+  paintExport,
+);
+onChange(fetchTracks, fetchOverview, fetchMotion, fetchReminder);
 watchActions();
 watchPointer();
 watchTimeline(ACTIONS.rename.run);

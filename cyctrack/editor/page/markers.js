@@ -11,7 +11,9 @@ import { DOUBTFUL, HIDDEN, sighting } from "./tracks.js";
 
 const TRAIL_FRAMES = 15;
 const MAX_LABEL = 28;
-const SHADOW = "#000a";
+const SHADOW = "#000c";
+/** Markers from this radius are open, so that what they are on can be seen. */
+const OPEN_RADIUS = 6;
 
 /** @param {number} standing */
 export function colourOf(standing) {
@@ -42,7 +44,7 @@ export function diamond(pen, { x, y }, radius) {
 }
 
 /**
- * A diamond is a mark, a ring is sure, a square is doubtful, and a dotted ring is hidden.
+ * A diamond is a mark, a circle is sure, a square is doubtful, and a dotted circle is hidden.
  * @param {Pen} pen
  * @param {Place} at On the screen.
  * @param {import("./tracks.js").Sighting} seen
@@ -55,10 +57,15 @@ export function drawMarker(pen, at, { standing, marked }, radius) {
   else if (standing === DOUBTFUL)
     pen.rect(at.x - 0.9 * radius, at.y - 0.9 * radius, 1.8 * radius, 1.8 * radius);
   else pen.arc(at.x, at.y, radius, 0, 2 * Math.PI);
+  if (radius < OPEN_RADIUS && standing !== HIDDEN) {
+    outline(pen, colour, 0.5);
+    pen.fillStyle = colour;
+    return pen.fill();
+  }
   pen.setLineDash(standing === HIDDEN ? [2, 3] : []);
-  outline(pen, colour, radius > 5 ? 1.75 : 1.25);
+  outline(pen, colour, radius < OPEN_RADIUS ? 1.25 : 2);
   pen.setLineDash([]);
-  if (standing !== HIDDEN && radius > 5) {
+  if (standing !== HIDDEN) {
     pen.beginPath();
     pen.arc(at.x, at.y, 0.5, 0, 2 * Math.PI);
     outline(pen, colour, 1);

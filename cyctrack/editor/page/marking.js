@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { goTo } from "./player.js";
 import { app, say, selectedPoint, update } from "./store.js";
 import { edit } from "./sync.js";
-import { sighting } from "./tracks.js";
+import { selectedSighting } from "./tracks.js";
 import { inside, reveal } from "./view.js";
 
 /** @typedef {import("./store.js").Place} Place */
@@ -23,10 +23,9 @@ export function select(name) {
 }
 
 export function revealSelected() {
-  const point = selectedPoint();
-  const seen = toReveal && point && sighting(point, app.frame);
+  const seen = toReveal && selectedSighting(app.frame);
   if (seen) reveal(inside(seen));
-  if (seen || !point) toReveal = false;
+  if (seen || !app.selected) toReveal = false;
 }
 
 /** The point that was asked about has been dealt with. @param {string} name */
@@ -38,10 +37,21 @@ export function answered(name) {
   else update({ mode: "add" });
 }
 
+/** @param {import("./store.js").Point[]} points @param {string} name */
+function has(points, name) {
+  return points.some((point) => point.name === name);
+}
+
 /** @param {number} frame @param {Place} place */
-export async function addPoint(frame, place) {
-  const altered = await edit({ do: "place", frame, ...inside(place) });
-  if (altered) update({ selected: altered.name });
+export function addPoint(frame, place) {
+  let number = app.points.length + 1;
+  while (has(app.points, `point ${number}`)) number++;
+  const name = `point ${number}`;
+  const added = { name, marks: new Map([[frame, place]]) };
+  edit({ do: "add", name, frame, ...place }, (points) =>
+    has(points, name) ? points : [...points, added],
+  );
+  update({ selected: name });
 }
 
 /** @param {string} name @param {number} frame @param {Place} place */
@@ -54,9 +64,8 @@ export async function placeMark(name, frame, place) {
 
 /** Mark the selected point this far from where it is. @param {number} x @param {number} y */
 export function nudge(x, y) {
-  const point = selectedPoint();
-  const seen = point && sighting(point, app.frame);
-  if (seen) placeMark(point.name, app.frame, { x: seen.x + x, y: seen.y + y });
+  const seen = selectedSighting(app.frame);
+  if (seen && app.selected) placeMark(app.selected, app.frame, { x: seen.x + x, y: seen.y + y });
 }
 
 export function keep() {
@@ -72,10 +81,16 @@ export function toggleHidden() {
   answered(point.name);
 }
 
-/** @param {string} name @param {string} to */
-export async function rename(name, to) {
-  const altered = await edit({ do: "rename", name, to });
-  if (altered?.name && [null, name].includes(app.selected)) update({ selected: altered.name });
+/** @param {string} name @param {string} typed */
+export async function rename(name, typed) {
+  const to = typed.normalize("NFC").trim();
+  if (app.selected === name && !has(app.points, to)) app.selected = to;
+  const altered = await edit({ do: "rename", name, to }, (points) =>
+    has(points, to)
+      ? points
+      : points.map((old) => (old.name === name ? { ...old, name: to } : old)),
+  );
+  if (!altered && !app.selected && has(app.points, name)) select(name);
 }
 
 /** Undo or redo, and show what that changed. @param {"undo" | "redo"} way */

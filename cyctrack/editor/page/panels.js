@@ -5,7 +5,7 @@ import { givenScale } from "./markers.js";
 import { rename } from "./marking.js";
 import { goTo } from "./player.js";
 import { app, changed, selectedPoint, shownFrame } from "./store.js";
-import { DOUBTFUL, HIDDEN, sighting } from "./tracks.js";
+import { DOUBTFUL, HIDDEN, selectedSighting } from "./tracks.js";
 
 /** From this many marks of one point, learning is worth suggesting. */
 const MARKS_TO_LEARN = 3;
@@ -47,7 +47,7 @@ function hint() {
   if (app.mode !== "add" || app.offline) return "";
   if (!point)
     return "Click to add a point. Scroll to zoom, Space to play, ← → to step, ? for all keys.";
-  const standing = sighting(point, shownFrame())?.standing;
+  const standing = selectedSighting()?.standing;
   if (app.playing) return "Pause where a track goes wrong, and drag it back into place.";
   if (standing === HIDDEN) return "If you can see this point here, Shift-click on it.";
   if (standing === DOUBTFUL) return "Drag it into place, or press K if it is right.";
@@ -61,7 +61,7 @@ function hint() {
 }
 
 function prompt() {
-  const more = app.toCheck.length ? ` (${app.toCheck.length} more on this frame)` : "";
+  const more = app.toCheck.length ? ` (${app.toCheck.length} more to check)` : "";
   return {
     add: null,
     move: `Click where “${app.selected}” is.`,
@@ -87,7 +87,8 @@ function paintNotices() {
   write("prompt-text", prompt());
   element("welcome").hidden = app.points.length > 0 || app.mode !== "add" || alarm() !== null;
   element("prompt").hidden = app.mode === "add";
-  element("prompt-keep").hidden = element("prompt-hide").hidden = app.mode !== "check";
+  element("prompt-hide").hidden = app.mode !== "check";
+  element("prompt-keep").hidden = app.mode !== "check" || selectedSighting()?.standing === HIDDEN;
   element("prompt-unscale").hidden = !(app.mode === "scale" && app.server.scale);
   document.body.classList.toggle("offline", app.offline !== null);
 }
@@ -111,7 +112,7 @@ function paintControls() {
   write("last", `/ ${app.server.stop - 1}`);
   write("time", time === null ? "" : clock(time));
   element("selection").hidden = !point;
-  if (document.activeElement !== nameField && !app.saving) nameField.value = point?.name ?? "";
+  if (document.activeElement !== nameField) nameField.value = point?.name ?? "";
   element("move").ariaPressed = String(app.mode === "move");
   element("hide").ariaPressed = String(point?.marks.get(app.frame) === null);
 }

@@ -22,7 +22,7 @@ const loading = new Set();
 let [stride, restTimer] = [1, 0];
 
 /** @param {number} frame @param {import("./api.js").Query} form @returns {Promise<Picture>} */
-async function fetchPicture(frame, form) {
+export async function fetchPicture(frame, form) {
   try {
     const response = await request("picture", { frame, ...form });
     const time = response.headers.get("X-Time");

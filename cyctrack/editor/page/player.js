@@ -15,9 +15,9 @@ let ticking = 0;
 
 /** @param {number} frame @param {number} step */
 export function goTo(frame, step = 1) {
-  if (frame !== app.frame && app.mode === "check") app.mode = "add";
   cancelAnimationFrame(ticking);
   update({ playing: false });
+  if (frame !== app.frame) app.pointer = null;
   want(frame, step);
 }
 

@@ -1,8 +1,8 @@
-/** Drawing the stage: the picture, the points on it, and the magnifier. */
+/** Drawing the stage: the picture, and the points on it. */
 
 import { blank, element, find, write } from "./dom.js";
-import { drawLabel, drawMarker, drawRule, drawTrail, givenScale, outline } from "./markers.js";
-import { app, changed, selectedPoint, shownFrame } from "./store.js";
+import { drawLabel, drawMarker, drawRule, drawTrail, givenScale } from "./markers.js";
+import { app, changed, shownFrame } from "./store.js";
 import { DOUBTFUL, HIDDEN, sighting } from "./tracks.js";
 import { inside, toScreen, view } from "./view.js";
 
@@ -10,23 +10,18 @@ import { inside, toScreen, view } from "./view.js";
 const [MAX_TRAILS, MAX_NAMED] = [8, 24];
 /** Screen pixels for one of the video's, from which they are drawn as squares. */
 const CRISP_ZOOM = 6;
-const [LOUPE_ZOOM, LOUPE_GAIN, LOUPE_SIDE] = [4, 2.5, 168];
-/** The corner that the magnifier takes, in screen pixels. */
-const LOUPE_CORNER = 230;
 const adjust = find("adjust", HTMLFormElement);
-const [brightness, contrast, magnify] = ["brightness", "contrast", "magnify"].map((id) =>
-  find(id, HTMLInputElement),
-);
+const [brightness, contrast] = ["brightness", "contrast"].map((id) => find(id, HTMLInputElement));
 let painted = { picture: app.picture, view: "" };
 
-/** @param {string} id @param {typeof view} through */
-function paintPicture(id, through) {
+/** @param {string} id @param {typeof app.picture} picture @param {typeof view} through */
+export function paintPicture(id, picture, through) {
   const { pen } = blank(id);
   const [x, y] = app.server.size;
   const [corner, far] = [toScreen({ x: 0, y: 0 }, through), toScreen({ x, y }, through)];
   pen.imageSmoothingEnabled = through.zoom < CRISP_ZOOM;
-  pen.imageSmoothingQuality = app.picture?.exact && through.zoom < 1 ? "high" : "low";
-  const bitmap = app.picture?.bitmap;
+  pen.imageSmoothingQuality = picture?.exact && through.zoom < 1 ? "high" : "low";
+  const bitmap = picture?.bitmap;
   if (bitmap) pen.drawImage(bitmap, corner.x, corner.y, far.x - corner.x, far.y - corner.y);
 }
 
@@ -52,11 +47,12 @@ function paintOverlay() {
     const chosen = rank(point.name) > 0;
     if (chosen || placed.length <= MAX_TRAILS) drawTrail(pen, point, shownFrame(), toScreen);
     pen.globalAlpha = chosen || seen.standing !== HIDDEN ? 1 : 0.6;
-    drawMarker(pen, at, seen, chosen ? 9 : crowded ? 4 : 6.5);
+    drawMarker(pen, at, seen, chosen ? 9 : crowded ? 3 : 4);
     pen.globalAlpha = 1;
   }
   for (const { point, seen, at } of placed.filter(({ point }) => !crowded || rank(point.name))) {
-    const note = { [DOUBTFUL]: " ?", [HIDDEN]: " (hidden)" }[seen.standing] ?? "";
+    const unseen = seen.marked ? " (hidden)" : " (not seen)";
+    const note = { [DOUBTFUL]: " ?", [HIDDEN]: unseen }[seen.standing] ?? "";
     drawLabel(pen, point.name + note, at, taken, rank(point.name) > 0);
   }
   const scale = givenScale();
@@ -68,45 +64,17 @@ function paintOverlay() {
   }
 }
 
-/** It looks at what is being dragged, or else at the pointer, or else at the selected point. */
-function paintLoupe() {
-  const point = selectedPoint();
-  const seen = point && sighting(point, shownFrame());
-  const place = app.held ?? app.pointer ?? (seen && inside(seen));
-  const loupe = element("loupe");
-  loupe.hidden = !(place && magnify.checked);
-  if (!place || loupe.hidden) return;
-  const { x, y } = toScreen(place);
-  if (y < LOUPE_CORNER && Math.min(x, view.width - x) < LOUPE_CORNER) {
-    loupe.classList.toggle("left", x > view.width / 2);
-  }
-  const zoom = Math.max(LOUPE_ZOOM, LOUPE_GAIN * view.zoom);
-  const through = { ...view, x: place.x, y: place.y, zoom, width: LOUPE_SIDE, height: LOUPE_SIDE };
-  paintPicture("loupe-picture", through);
-  const { pen } = blank("loupe-overlay");
-  if (seen) drawMarker(pen, toScreen(seen, through), seen, 12);
-  pen.translate(LOUPE_SIDE / 2, LOUPE_SIDE / 2);
-  pen.beginPath();
-  for (let arm = 0; arm < 4; arm++) {
-    pen.rotate(Math.PI / 2);
-    pen.moveTo(app.pointer && !app.held ? 4 : 20, 0);
-    pen.lineTo(32, 0);
-  }
-  outline(pen, "#fff", 1);
-  write("loupe-caption", `x ${place.x.toFixed(1)}\u2003y ${place.y.toFixed(1)}`);
-}
-
 export function paintScene() {
   const filter = `brightness(${2 ** brightness.valueAsNumber}) contrast(${2 ** contrast.valueAsNumber})`;
-  for (const id of ["picture", "loupe-picture"]) {
+  for (const id of ["picture", "loupe-picture", "reminder-picture"]) {
     element(id).style.filter = brightness.valueAsNumber || contrast.valueAsNumber ? filter : "";
   }
   const now = { picture: app.picture, view: JSON.stringify([view, devicePixelRatio]) };
-  if (now.picture !== painted.picture || now.view !== painted.view) paintPicture("picture", view);
+  if (now.picture !== painted.picture || now.view !== painted.view)
+    paintPicture("picture", app.picture, view);
   painted = now;
   if (app.picture) element("picture").dataset.frame = String(app.picture.frame);
   paintOverlay();
-  paintLoupe();
   write("zoom-level", view.fitted ? "Fit" : `${Math.round(100 * view.zoom)}%`);
 }
 

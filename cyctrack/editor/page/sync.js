@@ -1,7 +1,7 @@
 /** Keeping in step with the server, which alone holds the marks. */
 
 import { get, post, Refusal } from "./api.js";
-import { app, changed, say, update } from "./store.js";
+import { app, changed, say, selectedPoint, update } from "./store.js";
 
 /** Polling holds no connection open, so any number of tabs can share a browser's six. */
 const BUSY_MS = 100;
@@ -11,17 +11,27 @@ const SILENCE_MS = 4000;
 let lastEdit = Promise.resolve();
 let wake = () => {};
 
+/** @typedef {(points: import("./store.js").Point[]) => import("./store.js").Point[]} Forecast */
+
+/** The points as the server has them, and what the changes on their way will make of them. */
+let confirmed = app.points;
+/** @type {Set<Forecast>} */
+const forecasts = new Set();
+
+function showPoints() {
+  update({ points: [...forecasts].reduce((points, forecast) => forecast(points), confirmed) });
+  if (!selectedPoint()) update({ selected: null, mode: app.mode === "scale" ? "scale" : "add" });
+}
+
 /** @param {import("./store.js").ServerState} state */
 function adopt(state) {
   if (state.version < app.server.version) return;
   if (state.points) {
-    app.points = state.points.map(({ name, marks }) => ({
+    confirmed = state.points.map(({ name, marks }) => ({
       name,
       marks: new Map(marks.map(([frame, x, y]) => [frame, x === undefined ? null : { x, y }])),
     }));
-    if (!app.points.some((point) => point.name === app.selected)) {
-      update({ selected: null, mode: app.mode === "scale" ? "scale" : "add" });
-    }
+    showPoints();
   }
   const before = app.server;
   if (state.learnProblem && state.learnProblem !== before.learnProblem) {
@@ -77,10 +87,20 @@ async function send(change) {
   }
 }
 
-/** Changes arrive in order. Gives what this one altered, or null if it failed. @param {object} change */
-export function edit(change) {
-  update({ saving: app.saving + 1 });
-  const sent = lastEdit.then(() => send(change));
+/**
+ * Changes arrive in order. Gives what this one altered, or null if it failed.
+ * @param {object} change
+ * @param {Forecast} forecast Shown meanwhile, so that the user can go on. It may be run twice over.
+ */
+export function edit(change, forecast = (points) => points) {
+  forecasts.add(forecast);
+  update({ saving: app.saving + 1, points: forecast(app.points) });
+  const sent = lastEdit.then(async () => {
+    const altered = await send(change);
+    forecasts.delete(forecast);
+    showPoints();
+    return altered;
+  });
   lastEdit = sent;
   return sent;
 }

@@ -1,7 +1,7 @@
 /** Where each point is, on the frames round the one in view. */
 
 import { get, unpack } from "./api.js";
-import { app, keptFresh } from "./store.js";
+import { app, keptFresh, selectedPoint, shownFrame } from "./store.js";
 
 /** As in payloads.py. */
 export const [SURE, PENDING, HIDDEN, DOUBTFUL] = [0, 1, 2, 3];
@@ -49,4 +49,10 @@ export function sighting(point, frame) {
   if (mark) return { x: mark.x, y: mark.y, standing: SURE, marked: true };
   const found = tracked(point.name, frame);
   return found && mark === null ? { ...found, standing: HIDDEN, marked: true } : found;
+}
+
+/** @param {number} frame */
+export function selectedSighting(frame = shownFrame()) {
+  const point = selectedPoint();
+  return point ? sighting(point, frame) : null;
 }
