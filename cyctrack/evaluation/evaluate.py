@@ -117,7 +117,7 @@ class Evaluation:
         return ((name, load and partial(score, name, load)) for name, load in entries)
 
     def save_queries(self, data: Path, folder: Path, announce: Callable[[str], None]) -> int:
-        """Write a file for each video that `run` would score, into a new folder. Returns how many."""
+        """Write a file for each video that `run` would score, in a new folder, and count them."""
         if self.masks:
             raise InputError(f"{self.benchmark} scores masks, so it has no queries")
 

@@ -23,12 +23,15 @@ BARELY = 1e-3
 """A stiffness that scores as no smoothing does, for which the score is 0 / 0."""
 CAUTION = 1.4
 """Cross-validation counts each degree of freedom this often, as Kim and Gu (2004) advise."""
-SLOW_ERROR = 3
-MAX_SLOW_ERROR = 0.25
-"""A tracker's error also wanders, which cross-validation takes for motion. So smoothing goes on
-while it moves a track by under SLOW_ERROR times its jitter, and under MAX_SLOW_ERROR px (RMS)."""
+JITTER_PERIOD = 2.5
+"""Frames per cycle under which little but jitter is left of a track."""
+WANDER, LEAST_WANDER, MAX_WANDER = 2.5, 0.1, 1.5
+"""A tracker's error also wanders, which cross-validation takes for motion: by this many times its
+jitter, plus so many pixels, up to so many (RMS). A track so near to a parabola is one."""
+NEGLIGIBLE = 0.01
+"""Unless that would move it by over this share of its whole motion, which may be a tremor,"""
 PEAK = 4
-"""Nor may it move one frame by over this many times as much, which would blunt a brief event."""
+"""or move one frame by over this many times as much, which would blunt a brief event."""
 
 
 class Motion(NamedTuple):
@@ -99,14 +102,12 @@ class _Smoother:
                 best, jitter, chosen = score, noise, period
             elif floor > best:  # residuals only grow from here
                 break
-        allowed = min(SLOW_ERROR * jitter, MAX_SLOW_ERROR * pixel)
-        validated = self.residuals(chosen)
-        for period in (period for period in periods if period > chosen):
-            moved = np.linalg.norm(self.residuals(period) - validated, axis=1)
-            if max(np.sqrt((moved**2).mean()), moved.max() / PEAK) > allowed:
-                break
-            chosen = period
-        return chosen
+        jitter = max(jitter, self._judge(_stiffness(JITTER_PERIOD))[1])
+        wander = min(WANDER * jitter + LEAST_WANDER * pixel, MAX_WANDER * pixel)
+        allowed = min(wander, NEGLIGIBLE * float(np.linalg.norm(self.values.std(0))))
+        moved = np.linalg.norm(self.residuals(periods[-1]) - self.residuals(chosen), axis=1)
+        is_steady = max(np.sqrt((moved**2).mean()), moved.max() / PEAK) <= allowed
+        return float(periods[-1]) if is_steady else chosen
 
 
 def _derivatives(

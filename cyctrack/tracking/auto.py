@@ -74,7 +74,7 @@ class AutoJob:
         self.keys: list[NDArray[np.int64]] = []
         self.samples: list[NDArray[np.float32]] = []
         self.births: list[NDArray[np.int64]] = []
-        """In order of time: each sample's point, its x, y and confidence, and each point's frame."""
+        """As they came: each sample's point, its x, y and confidence, and each point's frame."""
 
     def _region(self, mask: ArrayLike | None) -> NDArray[np.bool_]:
         """The working frame's pixels on which a point may start."""

@@ -21,8 +21,8 @@ SEARCH_EVERY = 5
 """Frames between searches, once trouble has lasted that long. A search costs ten frames."""
 JOINS_AFTER = 5
 """Frames for which a cell must move with the plane to replace those that ended."""
-STEP_DOUBT = 0.2
-"""Pixels by which the points' step may be off, however well they agree."""
+ROUGH, EXACT = 0.2, 0.02
+"""Pixels by which a step may be off, however well it fits: that of points, and that of cells."""
 
 
 class Placed(NamedTuple):
@@ -41,7 +41,7 @@ class PlaneFollower:
         """The last frame on which it was placed, and its last pose by the marked frame."""
         self.velocity = np.eye(3)
         self.trusted = np.ones(len(surface.cells), bool)
-        """The cells that have shown the plane on every frame since they last matched its mark."""
+        """The cells that showed the plane on the last frame."""
         self.streak = np.zeros(len(surface.cells), int)
         self.score, self.troubled_for = float(len(surface.cells)), 0
         self.coarsest = int(np.clip(math.log2(surface.side / PATCH), 0, MAX_COARSENESS))
@@ -52,18 +52,20 @@ class PlaneFollower:
         surface, last, was_lost = self.surface, self.last, not self.trusted.any()
         expected = Pose(last.pose.matrix @ self.velocity, UNFORESEEN)
         step = follow_points(surface, last, picture, expected, self.trusted) or expected
-        pixel = float(surface.from_marked[0, 0])
-        guess = step.loosened(last.pose.covariance + np.eye(8) * (STEP_DOUBT * pixel) ** 2)
+        pixel = np.eye(8) * surface.from_marked[0, 0] ** 2
+        carried = self._carry(picture, step.loosened(ROUGH**2 * pixel))
+        step = (
+            carried.pose.loosened(EXACT**2 * pixel) if carried else step.loosened(ROUGH**2 * pixel)
+        )
+        guess = step.loosened(last.pose.covariance)
         fit = self._find_mark(picture, guess, expected)
+        self._renew_trust(carried, fit)
         self.score = fit.score if fit else 0
-        if fit:
-            pose, self.anchor = fit.pose, fit.pose
-            self._renew_trust(picture, fit)
-        elif carried := self._carry(picture, step):
-            pose = carried.loosened(last.pose.covariance)
-        else:
-            self.velocity, self.trusted[:] = np.eye(3), False
+        if not (fit or carried):
+            self.velocity = np.eye(3)
             return None
+        pose = fit.pose if fit else guess
+        self.anchor = pose if fit else self.anchor
         self.velocity = np.eye(3) if was_lost else np.linalg.solve(last.pose.matrix, pose.matrix)
         self.last = Look(picture, pose)
         return Placed(pose.matrix @ surface.from_marked, pose.error(surface.corners), bool(fit))
@@ -74,7 +76,7 @@ class PlaneFollower:
         )
 
     def _is_plain(self, fit: Fit) -> bool:
-        shown = self.surface.in_view(fit.pose).sum()
+        shown = (self.surface.in_view(fit.pose) & self.surface.textured).sum()
         return self._holds(fit) and fit.score >= max(AS_BEFORE * self.score, PLENTY * shown)
 
     def _closing_in(self, known: Look, picture: Pyramid, guess: Pose) -> Iterator[Fit]:
@@ -112,22 +114,19 @@ class PlaneFollower:
                 break
         return max(fits, key=lambda fit: fit.score, default=None)
 
-    def _renew_trust(self, picture: Pyramid, fit: Fit) -> None:
-        """Cells that no longer look as marked stay trusted while they change only gradually."""
-        if (self.trusted & ~fit.matched).any():
-            held = Pose(fit.pose.matrix, UNFORESEEN * 1e-12)
-            self.trusted &= self.surface.align(
-                self.last, picture, held, held, fit.coarseness
-            ).matched
-        self.trusted |= fit.matched
-        self.streak[:] = 0
-
-    def _carry(self, picture: Pyramid, step: Pose) -> Pose | None:
-        """Align to the last frame, where the plane no longer looks as it was marked."""
+    def _carry(self, picture: Pyramid, guess: Pose) -> Fit | None:
+        """Align to the last frame, which holds even where the plane no longer looks as marked."""
         for coarseness in range(self.coarsest + 1) if self.trusted.any() else ():
-            fit = self.surface.align(self.last, picture, step, step, coarseness, self.trusted)
+            fit = self.surface.align(self.last, picture, guess, guess, coarseness, self.trusted)
             if self._holds(fit._replace(matched=fit.matched & self.trusted)):
-                self.streak = (self.streak + 1) * fit.matched
-                self.trusted = fit.matched & (self.trusted | (self.streak >= JOINS_AFTER))
-                return fit.pose
+                return fit
         return None
+
+    def _renew_trust(self, carried: Fit | None, fit: Fit | None) -> None:
+        """Cells end when something crosses them, and join once they have moved with the plane."""
+        marked = fit.matched if fit else np.zeros_like(self.trusted)
+        along = carried.matched if carried else np.zeros_like(self.trusted)
+        if 2 * (along & marked).sum() < marked.sum():  # the step followed something else
+            along = np.zeros_like(along)
+        self.streak = (self.streak + 1) * along
+        self.trusted = marked | along & (self.trusted | (self.streak >= JOINS_AFTER))

@@ -40,7 +40,7 @@ def follow_points(
     surface: Surface, last: Look, picture: Pyramid, expected: Pose, trusted: Flags
 ) -> Pose | None:
     """Step from the last frame by the `trusted` cells. The covariance is that of the step."""
-    shown = trusted & surface.in_view(last.pose) & surface.in_view(expected)
+    shown = trusted & surface.is_inner & surface.in_view(last.pose) & surface.in_view(expected)
     if shown.sum() < MIN_CELLS or not (zoom := surface.zoom(last.pose, shown)):
         return None
     level = Pyramid.level_for(zoom * np.ptp(surface.cells[shown], axis=0).mean() / FOLLOWED_SIDE)

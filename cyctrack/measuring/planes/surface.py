@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cyctrack.data.coordinates import Size
 from cyctrack.errors import InputError
 from cyctrack.measuring.geometry import normaliser, transform
-from cyctrack.measuring.planes.pose import Pose, Shifts, refit
+from cyctrack.measuring.planes.pose import UNFORESEEN, Pose, Shifts, refit
 from cyctrack.measuring.planes.pyramid import Pyramid
 from cyctrack.measuring.units import Floats
 
@@ -23,22 +24,27 @@ MIN_CELLS = 8
 MIN_SPACING = 3
 PATCH = 13
 """Samples along a cell's side."""
-RIM = 3
-"""Samples beyond the outline that count, so that a blank sheet is held by its edges."""
+RIM, INSET = 3, 1.5
+"""Samples beyond the outline that a cell on it sees, and within it that any other is spared.
+Cells on the outline hold a blank sheet, but only across it: along it they see the background."""
 FINEST = 700
 """Samples across the plane, at most. Larger pictures of it seldom hold finer detail."""
 EDGE_WORTH = 0.05
 """Of a corner's, in choosing where in its square of the grid each cell lies."""
 BLANK = 1e-3
 """Texture under this is a step of one grey level."""
+GRAIN, FAINT = 0.7, 0.15
+"""Grey levels, and levels per sample, that count as noise even where a codec has frozen them."""
 UNLIKE, ALIKE = 0.3, 0.65
 """Correlation of two patches' gradients from which a cell starts to count, and matches."""
 AGREES = 0.5
 """Samples from where the pose puts it, within which a cell matches."""
 INDEPENDENT, MIN_ERROR = 8, 0.05
-"""A patch's noise is that of this few samples, and its place is never surer than this, in samples."""
+"""A patch's noise is that of so few samples, and its place never surer than so many samples."""
 MAX_STEPS, SETTLED = 5, 0.2
 """Alignment ends after so many steps, or once one moves the cells by under so many samples."""
+
+NOTHING_TO_FOLLOW = "--corners: there is no texture or edge between them to follow"
 
 Flags = NDArray[np.bool_]
 
@@ -62,16 +68,30 @@ class Fit(NamedTuple):
         return int(self.matched.sum()) / (1 + self.coarseness)
 
 
-def _depth_inside(corners: Floats, xy: NDArray[Any]) -> NDArray[Any]:
-    """How far (..., 2) points are inside the convex (4, 2) outline; negative outside."""
+def _inward(corners: Floats) -> Floats:
+    """(4, 2) unit normals of the sides that start at each of the convex (4, 2) corners."""
     sides = np.roll(corners, -1, 0) - corners
-    inward = sides[:, ::-1] * [-1, 1] / np.linalg.norm(sides, axis=1, keepdims=True)
-    inward *= np.sign(inward[0] @ (corners[2] - corners[0]))
-    offsets = (inward * corners).sum(1)
-    return np.minimum.reduce([xy @ way - at for way, at in zip(inward, offsets, strict=True)])  # type: ignore[no-any-return]
+    normals = sides[:, ::-1] * [-1, 1] / np.linalg.norm(sides, axis=1, keepdims=True)
+    return np.asarray(normals * np.sign(normals[0] @ (corners[2] - corners[0])))
 
 
-def _choose_cells(picture: Pyramid, corners: Floats, area: float, level: int) -> Floats:
+def _depth_inside(corners: Floats, xy: NDArray[Any]) -> NDArray[Any]:
+    """How far (..., 2) points are inside the outline; negative outside."""
+    sides = zip(_inward(corners), corners, strict=True)
+    return np.asarray(np.minimum.reduce([xy @ way - way @ start for way, start in sides]))
+
+
+def _outline_cells(corners: Floats, spacing: float, size: Size) -> tuple[Floats, Floats]:
+    """(K, 2) pixels along the outline's part in the picture, and its (K, 2) normals there."""
+    ends = np.roll(corners, -1, 0)
+    counts = np.ceil(np.linalg.norm(ends - corners, axis=1) / spacing).astype(int)
+    shares = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])[:, None]
+    cells = corners.repeat(counts, 0) + shares * (ends - corners).repeat(counts, 0)
+    shown = ((cells > 0) & (cells < size)).all(1)
+    return cells[shown], _inward(corners).repeat(counts, 0)[shown]
+
+
+def _inner_cells(picture: Pyramid, corners: Floats, spacing: float, level: int) -> Floats:
     """(K, 2) pixels: the best-textured place in each square of a grid over the plane."""
     outline = transform(Pyramid.to_level(level), corners)
     low, high = outline.min(0).clip(0).astype(int), np.ceil(outline.max(0)).astype(int) + 1
@@ -79,8 +99,8 @@ def _choose_cells(picture: Pyramid, corners: Floats, area: float, level: int) ->
     values = cv2.cornerEigenValsAndVecs(region, 7, 3)[..., :2]
     texture = np.minimum(*values.T).T + EDGE_WORTH * np.maximum(*values.T).T
     places = np.stack(np.indices(region.shape)[::-1], -1) + low
-    texture[_depth_inside(outline, places) < 0] = 0
-    side = max(round(math.sqrt(area / CELLS) / 2**level), MIN_SPACING)
+    texture[_depth_inside(outline, places) < PATCH // 2] = 0
+    side = round(spacing / 2**level)
     texture = np.pad(texture, [(0, -length % side) for length in texture.shape])
     squares = texture.reshape(len(texture) // side, side, -1, side).swapaxes(1, 2)
     squares = squares.reshape(*squares.shape[:2], -1)
@@ -90,36 +110,44 @@ def _choose_cells(picture: Pyramid, corners: Floats, area: float, level: int) ->
     return transform(np.linalg.inv(Pyramid.to_level(level)), cells)
 
 
-def _standardised(patches: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
-    """(K, 3, PATCH²): (K, PATCH + 2, PATCH + 2) patches at unit length, and their gradients."""
+def _planes(patches: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+    """(K, 3, PATCH²): (K, PATCH + 2, PATCH + 2) patches and their gradients, less their means."""
     across = (patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]) / 2
     down = (patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1]) / 2
     planes = np.stack([patches[:, 1:-1, 1:-1], across, down], 1).reshape(len(patches), 3, -1)
     planes -= planes @ known.swapaxes(1, 2) / known.sum(2, keepdims=True).clip(1)
-    planes *= known
-    return planes / (np.linalg.norm(planes[:, :1], axis=2, keepdims=True) + 1e-3)  # type: ignore[no-any-return]
+    return np.asarray(planes * known)
 
 
-def _compare(before: NDArray[Any], now: NDArray[Any]) -> tuple[Shifts, Floats]:
-    """Shifts in samples, with no places yet, and the (K,) likeness of two sets of patches."""
+def _compare(
+    before: NDArray[Any], now: NDArray[Any], ways: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The shift in samples, firmness, weight and likeness of each of K pairs of patches.
+
+    (K, 2, 2) `ways` project onto the directions in which each is to be believed.
+    """
     valid = np.isfinite(before + now)
     whole = valid[:, 1:-1, 2:] & valid[:, 1:-1, :-2] & valid[:, 2:, 1:-1] & valid[:, :-2, 1:-1]
     known = whole.reshape(len(whole), 1, -1).astype(np.float32)
-    planes = np.concatenate([_standardised(np.where(valid, p, 0), known) for p in (before, now)], 1)
-    products = (planes @ planes.swapaxes(1, 2)).astype(float)
-    slopes = np.einsum("kii->ki", products)[:, [1, 2, 4, 5]].reshape(-1, 2, 2).sum(2)
-    likeness = (products[:, 1, 4] + products[:, 2, 5]) / np.sqrt(slopes.prod(1) + 1e-12)
-    likeness *= known.mean((1, 2)) > 0.3
-    # The mean of both gradients makes each step good to second order.
+    planes = np.concatenate([_planes(np.where(valid, each, 0), known) for each in (before, now)], 1)
+    counts = known.sum((1, 2)).astype(float)
+    products = planes @ planes.swapaxes(1, 2) / counts.clip(1)[:, None, None]
+    powers = np.einsum("kii->ki", products).reshape(-1, 2, 3)
+    slopes = powers[..., 1:].sum(2) + FAINT**2
+    likeness = (products[:, 1, 4] + products[:, 2, 5]) / np.sqrt(slopes.prod(1))
+    likeness *= counts > PATCH**2 / 4
+    gains = 1 / np.sqrt(powers[..., 0] + FAINT**2)
+    # The difference at equal contrast, and the mean gradient, with which a step is second-order.
     mix = np.array([[1, 0, 0, -1, 0, 0], [0, 0.5, 0, 0, 0.5, 0], [0, 0, 0.5, 0, 0, 0.5]])
-    normal = mix @ products @ mix.T
-    tensor, pull = normal[:, 1:, 1:], normal[:, 1:, :1]
+    mix = mix * gains.repeat(3, 1)[:, None]
+    normal = mix @ products @ mix.swapaxes(1, 2)
+    tensor, pull = ways @ normal[:, 1:, 1:] @ ways, ways @ normal[:, 1:, :1]
     energy = np.einsum("kii->k", tensor)[:, None, None] / 2 + 1e-9
     shift = np.linalg.solve(tensor + 0.01 * energy * np.eye(2), pull)
-    unexplained = (normal[:, 0, 0] - (shift * pull).sum((1, 2))).clip(0)
+    unexplained = normal[:, 0, 0] - (shift * pull).sum((1, 2)) + GRAIN**2 * gains.prod(1)
     variance = unexplained / INDEPENDENT / energy.ravel() + MIN_ERROR**2
     weight = ((likeness - UNLIKE) / (1 - UNLIKE)).clip(0) ** 2 / variance
-    return Shifts(np.empty(0), shift[..., 0], tensor / energy, weight), likeness
+    return shift[..., 0], tensor / energy, weight, likeness
 
 
 class Surface:
@@ -133,15 +161,29 @@ class Surface:
         self.side = math.sqrt(area)
         """Pixels, of the part that the marked frame shows."""
         level = Pyramid.level_for(self.side / FINEST)
-        cells = _choose_cells(picture, corners, area, level)
+        spacing = max(self.side / math.sqrt(CELLS), MIN_SPACING)
+        inner = _inner_cells(picture, corners, spacing, level)
+        outline, normals = _outline_cells(corners, spacing, picture.size)
+        cells, self.is_inner = (
+            np.vstack([inner, outline]),
+            np.arange(len(inner) + len(outline)) < len(inner),
+        )
+        self._ways = np.vstack(
+            [np.tile(np.eye(2), (len(inner), 1, 1)), normals[:, None] * normals[..., None]]
+        )
         if len(cells) < MIN_CELLS:
-            raise InputError("--corners: there is no texture or edge inside them to follow")
+            raise InputError(NOTHING_TO_FOLLOW)
         self.from_marked = normaliser(cells)
         """(3, 3) from the marked frame's pixels to plane coordinates."""
         self.cells, self.corners = (transform(self.from_marked, xy) for xy in (cells, corners))
         self.finest = 2**level * float(self.from_marked[0, 0])
         self.marked = Look(picture, Pose(np.linalg.inv(self.from_marked), np.zeros((8, 8))))
         self._grids: dict[float, tuple[NDArray[np.float32], Flags]] = {}
+        still = Pose(self.marked.pose.matrix, UNFORESEEN)
+        self.textured = self.align(self.marked, picture, still, still).matched
+        """(K,): the cells that stand out from noise."""
+        if self.textured.sum() < MIN_CELLS:
+            raise InputError(NOTHING_TO_FOLLOW)
 
     def in_view(self, pose: Pose) -> Flags:
         """(K,)."""
@@ -157,7 +199,8 @@ class Surface:
         if step not in self._grids:
             offsets = (np.indices((PATCH + 2, PATCH + 2))[::-1].reshape(2, -1).T - PATCH // 2) - 1
             points = self.cells[:, None] + offsets * step
-            outside = _depth_inside(self.corners, points) < -RIM * step
+            least = np.where(self.is_inner, INSET, -RIM)[:, None] * step
+            outside = _depth_inside(self.corners, points) < least
             self._grids[step] = points.astype(np.float32), outside
         return self._grids[step]
 
@@ -170,7 +213,7 @@ class Surface:
         coarseness: int = 0,
         voters: Flags | None = None,
     ) -> Fit:
-        """Improve a `guess` that is within about 2**coarseness pixels, by the `voters` or by all."""
+        """Improve a `guess` that is within about 2**coarseness pixels, by `voters` or by all."""
         matched, shown = np.zeros(len(self.cells), bool), self.in_view(guess)
         shown &= self.in_view(known.pose)
         zooms = [self.zoom(pose, shown) for pose in (known.pose, guess) if shown.any()]
@@ -185,9 +228,11 @@ class Surface:
         pose, at, shape = guess, self.cells[shown], (-1, PATCH + 2, PATCH + 2)
         for _ in range(MAX_STEPS):
             now = picture.sample(pose.matrix, points, step * zooms[1])
-            found, likeness = _compare(before.reshape(shape), now.reshape(shape))
-            weight = found.weight / step**2 * (1 if voters is None else voters[shown])
-            shifts = Shifts(at, found.shift * step, found.firmness, weight)
+            shift, firmness, weight, likeness = _compare(
+                before.reshape(shape), now.reshape(shape), self._ways[shown]
+            )
+            weight *= 1 if voters is None else voters[shown]
+            shifts = Shifts(at, shift * step, firmness, weight / step**2)
             moved, misfit = refit(pose.matrix, shifts, prior, step)
             travel = transform(np.linalg.solve(pose.matrix, moved.matrix), at) - at
             pose = moved
