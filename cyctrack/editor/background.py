@@ -77,7 +77,8 @@ class Background:
             arguments = *self._arguments, their_orders, their_reports
             process = context.Process(target=_work, args=arguments)
             process.start()
-            their_orders.close(), their_reports.close()
+            their_orders.close()
+            their_reports.close()
             self._running, self._report = (process, orders), Report(-1, "starting")
             threading.Thread(target=self._listen, args=[reports, process], daemon=True).start()
             self._send()

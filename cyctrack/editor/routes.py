@@ -185,7 +185,8 @@ class Routes:
             folder.cleanup()
             raise
         finally:
-            watch.cancel(), abandoned.set()
+            watch.cancel()
+            abandoned.set()
         name = self.session.stem + ending
         return FileResponse(path, filename=name, background=BackgroundTask(folder.cleanup))
 

@@ -4,11 +4,13 @@ import { get, post, Refusal } from "./api.js";
 import { app, changed, say, selectedPoint, update } from "./store.js";
 
 /** Polling holds no connection open, so any number of tabs can share a browser's six. */
-const BUSY_MS = 100;
-const IDLE_MS = 500;
+const QUIET_MS = 400;
+/** For a moment after a change, the user is waiting for its tracks. */
+const [EAGER_MS, EAGER_FOR_MS] = [60, 3000];
 const SILENCE_MS = 4000;
 /** @type {Promise<unknown>} */
 let lastEdit = Promise.resolve();
+let changedAt = 0;
 let wake = () => {};
 
 /** @typedef {(points: import("./store.js").Point[]) => import("./store.js").Point[]} Forecast */
@@ -58,11 +60,10 @@ export async function refresh() {
 
 export async function keepInStep() {
   for (;;) {
-    const { stage, exported } = app.server;
-    const busy = !app.offline && (!["done", "failed"].includes(stage) || exported !== null);
+    const eager = app.server.stage === "tracking" && performance.now() - changedAt < EAGER_FOR_MS;
     await new Promise((resolve) => {
       wake = () => resolve(null);
-      setTimeout(resolve, busy ? BUSY_MS : IDLE_MS);
+      setTimeout(resolve, eager ? EAGER_MS : QUIET_MS);
     });
     await refresh();
   }
@@ -82,6 +83,7 @@ async function send(change) {
     return null;
   } finally {
     app.saving--;
+    changedAt = performance.now();
     changed();
     wake();
   }
