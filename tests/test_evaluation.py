@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import runpy
 import sys
 import threading
 import zipfile
@@ -16,6 +17,7 @@ from footage import EXAMPLES, sliding, write_video
 from PIL import Image
 from test_dense import discs
 
+import cyctrack
 from cyctrack import InputError
 from cyctrack.evaluation import baselines, benchmarks, point_scoring
 from cyctrack.evaluation.point_data import kinetics_csv
@@ -262,3 +264,89 @@ def test_youtube_vos_scores_what_it_can_and_zips_the_rest(evaluate):
         assert archive.namelist() == [f"Annotations/held/{frame}.png" for frame in frames]
         labels = [np.unique(Image.open(archive.open(name))).tolist() for name in archive.namelist()]
     assert labels == [[0], [0, 1], [0, 1], [0, 1, 7], [0, 1, 7], [0, 1, 7]]
+
+
+OWN_TRACKER = """
+import numpy as np, torch
+
+def follow(video, queries):
+    assert video.shape == (6, 256, 256, 3) and video.dtype == np.uint8
+    elapsed = np.arange(6)[:, None] - queries[:, None, :1]
+    tracks = queries[:, None, 1:] + elapsed * np.array([1.5 / 96, -0.75 / 64]) * 256
+    return torch.tensor(tracks + OFFSET, requires_grad=True), torch.full(tracks.shape[:2], 0.8)
+
+OFFSET = np.array([3, 0])
+"""
+
+
+@pytest.mark.parametrize("mode", ["first", "strided"])
+def test_outside_trackers_score_alike_as_code_and_as_files(
+    cli, evaluate, davis_pickle, mode, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("own.py").write_text(OWN_TRACKER)
+    data = (*davis_pickle[:2], "--mode", mode)
+    report = evaluate("tapvid-davis", *data, "--tracker", "own.py:follow")
+    # Three pixels off is within three of the five thresholds.
+    assert report["metrics"]["average_jaccard"] == pytest.approx(60)
+    assert report["protocol"]["tracker"] == "own.py:follow" and "weights" not in report["protocol"]
+    follow = runpy.run_path("own.py")["follow"]
+    assert (
+        cyctrack.evaluate(follow, "tapvid-davis", data[1], mode=mode)["videos"] == report["videos"]
+    )
+
+    cli("eval", "--benchmark", "tapvid-davis", *data, "--save-queries", "asked")
+    Path("answers").mkdir()
+    for path in Path("asked").iterdir():
+        asked = np.load(path)
+        tracks = follow(asked["video"], asked["queries"])[0].detach()
+        hidden = np.zeros(tracks.shape[:2], bool)
+        np.savez(f"answers/{path.name}", tracks=tracks, occluded=hidden, queries=asked["queries"])
+    assert evaluate("tapvid-davis", *data, "--predictions", "answers")["videos"] == report["videos"]
+
+    scoring = "eval", "--benchmark", "tapvid-davis", *data, "--predictions", "answers"
+    assert "queries are not" in cli(*scoring, "--native", status=1)
+    assert "would change the input" in cli(*scoring, "--json", "answers/a.npz", status=1)
+    Path("answers/b.npz").unlink()
+    assert "b.npz: no such file" in cli(*scoring, status=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda xy, seen: (xy[..., ::-1], seen), "y, x"),
+        (lambda xy, seen: (xy / 256, seen), "not in the pixels"),
+        (lambda xy, seen: (xy.swapaxes(0, 1), seen.T), r"expected tracks of \(Q, T, 2\)"),
+        (lambda xy, seen: (xy, seen * 4.0), "chance"),
+        (lambda xy, seen: xy, "a pair"),
+    ],
+)
+def test_an_outside_trackers_conventions_are_checked(davis_pickle, change, cause):
+    def still(video, queries):
+        return change(queries[:, None, 1:].repeat(6, 1), np.ones((len(queries), 6), bool))
+
+    with pytest.raises(InputError, match=cause):
+        cyctrack.evaluate(still, "tapvid-davis", davis_pickle[1])
+
+
+def test_an_outside_tracker_is_never_resumed_and_may_be_all_wrong(davis_pickle):
+    answers = [0.0, 0.0, None, np.nan, np.nan, np.nan]
+
+    def tracker(video, queries):
+        if (answer := answers.pop(0)) is None:
+            raise KeyboardInterrupt
+        return np.full((2, 6, 2), answer), np.ones((2, 6))
+
+    with pytest.raises(KeyboardInterrupt):
+        cyctrack.evaluate(tracker, "tapvid-davis", davis_pickle[1])
+    metrics = cyctrack.evaluate(tracker, "tapvid-davis", davis_pickle[1])["metrics"]
+    assert (metrics["average_jaccard"], metrics["occlusion_accuracy"], answers) == (0, 100, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("own", "FILE.py:FUNCTION"), ("own.py:f", "no such file"), ("json:nothing", "no function")],
+)
+def test_a_misnamed_tracker_is_refused(cli, name, cause, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    assert cause in cli("eval", "--benchmark", "synthetic", "--tracker", name, status=1)

@@ -22,6 +22,8 @@ from cyctrack.files import atomic_path
 
 AT_QUERY = 2.0
 """Pixels within which a tracker gives a query back, on that query's own frame."""
+OTHER_SCALE = 0.1
+"""Tracks scaled by less than this share are inaccurate, and not of another frame size."""
 SAME_QUERY = 0.01
 """Pixels by which a stored query may differ from ours through rounding."""
 
@@ -86,9 +88,10 @@ def _check_convention(
     if tracks.shape[0] == tracks.shape[1]:
         readings["are (T, Q, 2), and not (Q, T, 2)"] = tracks[starts, rows]
     with np.errstate(all="ignore"):
-        scaled = given * (size if len(rows) < 3 else np.median(asked / given, 0))
-    if len(rows) < 3 or np.ptp(asked, axis=0).min() > 8 * AT_QUERY:
-        readings[f"are not in the pixels of the {size[0]}x{size[1]} frames"] = scaled
+        factor = size if len(rows) < 3 else np.median(asked / given, 0)
+        spread_out = len(rows) < 3 or np.ptp(asked, axis=0).min() > 8 * AT_QUERY
+        if spread_out and abs(factor - 1).max() > OTHER_SCALE:
+            readings[f"are not in the pixels of the {size[0]}x{size[1]} frames"] = given * factor
     for mistake, xy in readings.items():
         if fits(xy):
             raise InputError(f"{where}: to judge by the query frames, the tracks {mistake}")

@@ -21,7 +21,7 @@ STRAY = 1.0
 """Pixels off the fit at which a point counts half, so that one that slips is outvoted."""
 REFITS = 8
 EXPLAINED = 0.3
-"""Pixels of lasting misfit under which perspective would add more noise than it takes out."""
+"""Pixels of misfit under which perspective would add more noise than it takes out."""
 SPREAD = 0.1
 """How far from a line, as `fix_a_plane` counts, points must be to give perspective."""
 MAX_REFERENCES = 200
@@ -69,11 +69,6 @@ def _fit(tracks: Floats, anchor: int, needed: int) -> tuple[Floats, Floats]:
         home[joining] = np.nanmedian(steady[:, joining], 0)
 
 
-def _typical(left: Floats) -> float:
-    """The RMS of (T, K, 2) for the median point, so that one stray point does not decide."""
-    return float(np.median(_rms(left)))
-
-
 def _rms(left: Floats) -> Floats:
     squares = (left**2).sum(-1)
     return np.asarray(np.sqrt(np.nansum(squares, 0) / np.isfinite(squares).sum(0).clip(1)))
@@ -87,9 +82,10 @@ def steady(tracks: Floats, anchor: int) -> Steadied:
     start = tracks[anchor][np.isfinite(tracks[anchor]).all(1)]
     needed = min(len(start), 2)
     maps, left = _fit(tracks, anchor, needed)
-    lasting = _typical(left) > max(EXPLAINED, 2 * _typical(np.diff(left, axis=0)))
+    # The median, so that one stray point does not decide.
+    unexplained = np.median(_rms(left)) > EXPLAINED
     extremes = np.unique((start @ [[1, 1, -1, -1], [1, -1, 1, -1]]).argmax(0))
-    if lasting and fix_a_plane(start if len(start) <= 12 else start[extremes], SPREAD):
+    if unexplained and fix_a_plane(start if len(start) <= 12 else start[extremes], SPREAD):
         needed = 4
         maps, left = _fit(tracks, anchor, needed)
     return Steadied(maps, MODELS[needed][0], _rms(left))
