@@ -12,11 +12,10 @@ from PIL import Image, ImageOps
 
 from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
-from cyctrack.io.exports.movie import movie_writer
+from cyctrack.io.exports.painted import write_painted
 from cyctrack.io.exports.pins import pin_order
 from cyctrack.io.video.images import UNREADABLE
-from cyctrack.io.video.source import Frame, Video
-from cyctrack.parallel import in_background
+from cyctrack.io.video.source import Video
 
 if TYPE_CHECKING:
     from cyctrack.measuring.planes.result import PlaneResult
@@ -65,33 +64,6 @@ def _warp(pixels: Pixels, matrix: NDArray[Any], size: tuple[int, int], flags: in
     return warped
 
 
-def _write(
-    result: "PlaneResult",
-    video: Video,
-    paint: Callable[[Pixels, int], Pixels],
-    path: Path,
-    advance: Callable[[], None],
-) -> None:
-    if video.size != result.size:
-        sizes = ["x".join(map(str, size)) for size in (video.size, result.size)]
-        raise InputError(f"{video.name}: is {sizes[0]}, but the tracks are for a {sizes[1]} video")
-    first = int(result.frames[0])
-
-    def painted(frame: Frame) -> Pixels:
-        return paint(frame.rgb(), frame.index - first)
-
-    frames = video.frames(first, first + len(result.frames))
-    with (
-        movie_writer(path, video.size, video.pixel_aspect) as write,
-        in_background(map(painted, frames)) as pictures,
-    ):
-        for time in result.times.tolist():
-            if (picture := next(pictures, None)) is None:
-                raise video.past_the_end(int(result.frames[-1]))
-            write(picture, time)
-            advance()
-
-
 def write_stabilised(
     result: "PlaneResult", video: Video, path: Path, advance: Callable[[], None]
 ) -> None:
@@ -101,7 +73,7 @@ def write_stabilised(
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return _warp(pixels, result.homographies[at], result.size, flags)
 
-    _write(result, video, paint, path, advance)
+    write_painted(result, video, paint, path, advance)
 
 
 def write_preview(
@@ -136,4 +108,4 @@ def write_preview(
         behind = cv2.multiply(pixels, clear, scale=1 / 255)
         return np.asarray(cv2.add(behind, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB)), np.uint8)
 
-    _write(result, video, paint, path, advance)
+    write_painted(result, video, paint, path, advance)
