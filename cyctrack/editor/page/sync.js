@@ -1,27 +1,39 @@
 /** Keeping in step with the server, which alone holds the marks. */
 
 import { get, post, Refusal } from "./api.js";
-import { app, changed, say, update } from "./store.js";
+import { app, changed, say, selectedPoint, update } from "./store.js";
 
 /** Polling holds no connection open, so any number of tabs can share a browser's six. */
-const BUSY_MS = 100;
-const IDLE_MS = 500;
+const QUIET_MS = 400;
+/** For a moment after a change, the user is waiting for its tracks. */
+const [EAGER_MS, EAGER_FOR_MS] = [60, 3000];
 const SILENCE_MS = 4000;
 /** @type {Promise<unknown>} */
 let lastEdit = Promise.resolve();
+let changedAt = 0;
 let wake = () => {};
+
+/** @typedef {(points: import("./store.js").Point[]) => import("./store.js").Point[]} Forecast */
+
+/** The points as the server has them, and what the changes on their way will make of them. */
+let confirmed = app.points;
+/** @type {Set<Forecast>} */
+const forecasts = new Set();
+
+function showPoints() {
+  update({ points: [...forecasts].reduce((points, forecast) => forecast(points), confirmed) });
+  if (!selectedPoint()) update({ selected: null, mode: app.mode === "scale" ? "scale" : "add" });
+}
 
 /** @param {import("./store.js").ServerState} state */
 function adopt(state) {
   if (state.version < app.server.version) return;
   if (state.points) {
-    app.points = state.points.map(({ name, marks }) => ({
+    confirmed = state.points.map(({ name, marks }) => ({
       name,
       marks: new Map(marks.map(([frame, x, y]) => [frame, x === undefined ? null : { x, y }])),
     }));
-    if (!app.points.some((point) => point.name === app.selected)) {
-      update({ selected: null, mode: app.mode === "scale" ? "scale" : "add" });
-    }
+    showPoints();
   }
   const before = app.server;
   if (state.learnProblem && state.learnProblem !== before.learnProblem) {
@@ -48,11 +60,10 @@ export async function refresh() {
 
 export async function keepInStep() {
   for (;;) {
-    const { stage, exported } = app.server;
-    const busy = !app.offline && (!["done", "failed"].includes(stage) || exported !== null);
+    const eager = app.server.stage === "tracking" && performance.now() - changedAt < EAGER_FOR_MS;
     await new Promise((resolve) => {
       wake = () => resolve(null);
-      setTimeout(resolve, busy ? BUSY_MS : IDLE_MS);
+      setTimeout(resolve, eager ? EAGER_MS : QUIET_MS);
     });
     await refresh();
   }
@@ -72,15 +83,26 @@ async function send(change) {
     return null;
   } finally {
     app.saving--;
+    changedAt = performance.now();
     changed();
     wake();
   }
 }
 
-/** Changes arrive in order. Gives what this one altered, or null if it failed. @param {object} change */
-export function edit(change) {
-  update({ saving: app.saving + 1 });
-  const sent = lastEdit.then(() => send(change));
+/**
+ * Changes arrive in order. Gives what this one altered, or null if it failed.
+ * @param {object} change
+ * @param {Forecast} forecast Shown meanwhile, so that the user can go on. It may be run twice over.
+ */
+export function edit(change, forecast = (points) => points) {
+  forecasts.add(forecast);
+  update({ saving: app.saving + 1, points: forecast(app.points) });
+  const sent = lastEdit.then(async () => {
+    const altered = await send(change);
+    forecasts.delete(forecast);
+    showPoints();
+    return altered;
+  });
   lastEdit = sent;
   return sent;
 }
