@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from cyctrack.model.devices import for_inference, mixed_precision
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.parallel import Workers
-from cyctrack.tracking.backdrop import Backdrop, Foreground
-from cyctrack.tracking.camera import Glance
+from cyctrack.tracking.backdrop import Backdrop, Backdrops, Foreground
+from cyctrack.tracking.camera import STILL, Camera, Glance, camera_between
 from cyctrack.tracking.presets import Preset
 
 BATCH_PIXELS = 300_000
@@ -131,6 +131,23 @@ class Viewer(Framing):
         """Look at `frames` in order, a batch to each worker."""
         look = partial(self.look, batch=self.batch)
         return chain.from_iterable(workers.map(look, _batches(frames, self.batch)))
+
+    def follow(
+        self, frames: Iterable[Frame], workers: Workers, backdrops: Backdrops | None = None
+    ) -> Iterator[tuple[View, Camera]]:
+        """Like `watch`, with all that the point stages need and the camera's step to each frame."""
+
+        def pairs() -> Iterator[tuple[View | None, View, Backdrop | None]]:
+            for before, view in pairwise(chain([None], self.watch(frames, workers))):
+                assert view is not None
+                yield before, view, backdrops.at(view.frame.index) if backdrops else None
+
+        def prepare(task: tuple[View | None, View, Backdrop | None]) -> tuple[View, Camera]:
+            before, view, backdrop = task
+            camera = camera_between(before.glance, view.glance) if before else STILL
+            return self.for_points(view, backdrop), camera
+
+        return workers.map(prepare, pairs(), ahead=1)
 
     def for_points(self, view: View, backdrop: Backdrop | None = None) -> View:
         """Add what only the point stages need."""

@@ -25,7 +25,7 @@ from cyctrack.model.threads import workers_for
 from cyctrack.model.weights import fingerprint
 from cyctrack.parallel import Workers, in_background
 from cyctrack.tracking.backdrop import Backdrops
-from cyctrack.tracking.camera import STILL, Camera, camera_between
+from cyctrack.tracking.camera import Camera
 from cyctrack.tracking.legs import BACKWARD, FORWARD, Legs
 from cyctrack.tracking.points.return_trip import HOP
 from cyctrack.tracking.presets import Preset, get_preset
@@ -169,12 +169,8 @@ class Workspace:
             frames = self.video.frames(first, last + 1)
         else:
             frames = self.video.frames_backward(last, first + 1)
-        before = None
         with closing(frames), in_background(frames) as decoded:
-            for view in self.viewer.watch(decoded, workers):
-                view = self.viewer.for_points(view, self.backdrops.at(view.frame.index))
-                yield view, camera_between(before.glance, view.glance) if before else STILL
-                before = view
+            yield from self.viewer.follow(decoded, workers, self.backdrops)
 
     def _run(self, sweep: Sweep, allowed: range, workers: Workers) -> Iterator[None]:
         """Run a sweep until it has no leg left, or has left the `allowed` frames."""

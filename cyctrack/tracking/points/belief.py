@@ -101,7 +101,9 @@ class Belief(Rows):
         `trip` is this frame's share of what return trips found, if any are made.
         """
         fall = (self.mark_score - sighting.mark_score).nan_to_num().clamp(min=0)
-        score = sighting.score + (LEAD_WEIGHT * sighting.lead - FALL_WEIGHT * fall) * (1 - sighting.refound)
+        score = sighting.score + (LEAD_WEIGHT * sighting.lead - FALL_WEIGHT * fall) * (
+            1 - sighting.refound
+        )
         self._remember(sighting, trip)
         weight, ageing = (CHECKED_WEIGHT, AGEING) if trip else (CALIBRATION, UNCHECKED_AGEING)
         itself = (

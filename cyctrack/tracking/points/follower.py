@@ -32,6 +32,8 @@ RIVALLED = 2.5
 """Lost by a hidden point, even on its course, for a match that is more like one of its rivals."""
 MARK_KNOWS = 5.0
 """With this score from its mark's template, a point is not on the backdrop or the wrong speck."""
+CREEPS_ABOVE = 0.1
+"""Working pixels a frame. A creeping camera makes the ground itself stand out, and fade again."""
 MISFIT_ABOVE = 0.1
 """A patch that leaves more of its variance unexplained may have slipped off its thing."""
 SLIPPED = 0.5
@@ -170,7 +172,8 @@ class Follower:
             lost += RIVALLED * (course.hidden_for > 0) * (-2 * lead / DISTINCT).clamp(0, 1)
         if foreground:
             behind = memory.movers.left_behind(foreground, xy, astray > 0)
-            lost += LEFT_BEHIND * (behind & ~((matched.mark_score > MARK_KNOWS) & (astray == 0)))
+            excused = (matched.mark_score > MARK_KNOWS) | (length(ahead.drift) > CREEPS_ABOVE)
+            lost += LEFT_BEHIND * (behind & ~(excused & (astray == 0)))
         return doubted(self.matcher, course, frame, ahead, matched, lost), lead
 
     def _align(self, memory: Memory, view: View, ahead: Forecast, rough: Estimate) -> Fit | None:

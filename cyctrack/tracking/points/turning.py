@@ -29,9 +29,9 @@ ALIKE_ABOVE = 0.6
 """The correlation at which two sets of rings give an angle."""
 STIFFNESS = 0.5
 """Correlation lost per unit of 1 - cos, away from the expected angle."""
-UPRIGHT = math.radians(14)
+UPRIGHT = math.radians(18)
 """The network matches a mark that has turned less than this about as well as one that has not."""
-STALE = math.radians(8)
+STALE = math.radians(12)
 """The mark is turned anew when its point has turned this much further."""
 GROUP = 16
 """Windows encoded at a time. It bounds memory, and the batch sizes that oneDNN compiles."""
