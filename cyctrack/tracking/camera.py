@@ -1,6 +1,7 @@
 """How the whole picture moves from one frame to the next, and whether the shot was cut."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from cyctrack.data.coordinates import Pixels
 
+Floats = NDArray[np.float32]
 SIDE = 160
 """Frames are compared at the area of a square of this side. Pixels here are of that size."""
 GRID = 9
@@ -30,6 +32,8 @@ SAME_SHOT = 0.75
 class Glance(NamedTuple):
     """As much of a frame as the camera's motion needs."""
 
+    fine: Pixels
+    """(H, W): the working frame in grey."""
     grey: Pixels
     scale: NDArray[np.float64]
     """(2,) working pixels per pixel of `grey`."""
@@ -40,12 +44,12 @@ class Glance(NamedTuple):
     def of(cls, picture: Pixels) -> Self:
         extent = np.array(picture.shape[1::-1])
         size = (extent * SIDE / np.sqrt(extent.prod())).round().clip(16, 4 * SIDE).astype(int)
-        grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-        grey = cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
+        fine = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), np.uint8)
+        grey = cv2.resize(fine, size.tolist(), interpolation=cv2.INTER_AREA)
         gist = cv2.resize(grey, (GIST, GIST), interpolation=cv2.INTER_AREA).ravel()
         centred = (gist - gist.mean()).astype(np.float32)
         unit = torch.from_numpy(centred / (np.linalg.norm(centred) + 1))
-        return cls(np.asarray(grey, np.uint8), extent / size, unit)
+        return cls(fine, np.asarray(grey, np.uint8), extent / size, unit)
 
 
 class Camera(NamedTuple):
@@ -56,6 +60,8 @@ class Camera(NamedTuple):
     cut: bool = False
     gists: tuple[Tensor, Tensor] | None = None
     """Of the frames before and after the step."""
+    greys: tuple[Pixels, Pixels] | None = None
+    """Those working frames."""
 
     def shift(self, xy: Tensor) -> Tensor:
         """(N, 2): how far the ground at (N, 2) positions moves."""
@@ -65,20 +71,31 @@ class Camera(NamedTuple):
 STILL = Camera(torch.eye(3))
 
 
+def there_and_back(
+    before: Pixels, after: Pixels, starts: Floats, guesses: Floats, settings: Mapping[str, Any]
+) -> tuple[Floats, Floats, Floats]:
+    """Lucas-Kanade's (M, 2) ends, the (M,) misses of its way back, and the (M,) grey levels by which
+    the patches still differ. Positions are pixel indices."""
+    flow = {**settings, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    there, found, change = cv2.calcOpticalFlowPyrLK(before, after, starts, guesses.copy(), **flow)  # type: ignore[call-overload]
+    home = there - guesses + starts
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, home, **flow)  # type: ignore[call-overload]
+    misses = np.where((found & returned)[:, 0], np.hypot(*(back - starts).T), np.inf)
+    return there, misses, change[:, 0]
+
+
 def _match(
-    before: Pixels, after: Pixels, guess: NDArray[np.float32]
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    before: Pixels, after: Pixels, guess: Floats
+) -> tuple[Floats, Floats]:
     """The (M, 2) starts and ends of the patches whose way there and back agrees."""
     steps = (np.arange(GRID, dtype=np.float32) + 0.5) / GRID
     grid = np.stack(np.meshgrid(*(steps * side for side in before.shape[::-1])), -1).reshape(-1, 2)
-    flow = {**FLOW, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
-    there, found, _ = cv2.calcOpticalFlowPyrLK(before, after, grid, grid + guess, **flow)  # type: ignore[call-overload]
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, there - guess, **flow)  # type: ignore[call-overload]
-    good = (found & returned)[:, 0].astype(bool) & (np.hypot(*(back - grid).T) < FITS_WITHIN)
+    there, misses, _ = there_and_back(before, after, grid, grid + guess, FLOW)
+    good = misses < FITS_WITHIN
     return grid[good], there[good]
 
 
-def _fit(starts: NDArray[np.float32], ends: NDArray[np.float32]) -> tuple[NDArray[np.float64], int]:
+def _fit(starts: Floats, ends: Floats) -> tuple[NDArray[np.float64], int]:
     """The (3, 3) shift, turn and zoom that most of the patches share, and how many do."""
     matrix = np.eye(3)
     if len(starts) < 3:
@@ -97,10 +114,10 @@ def camera_between(before: Glance, after: Glance) -> Camera:
     if support < MIN_SUPPORT:  # perhaps a jolt, beyond the patches' reach
         jolt, _ = cv2.phaseCorrelate(*(np.float32(each.grey) for each in (before, after)))  # type: ignore[call-overload]
         matrix, support = _fit(*_match(before.grey, after.grey, np.array(jolt, np.float32)))
-    gists = before.gist, after.gist
+    frames = (before.gist, after.gist), (before.fine, after.fine)
     if support < MIN_SUPPORT:
         change = cv2.norm(before.grey, after.grey, cv2.NORM_L1) / before.grey.size
-        return Camera(STILL.matrix, matched < 2 * CUT_SUPPORT and change > CUT_CHANGE, gists)
+        return Camera(STILL.matrix, matched < 2 * CUT_SUPPORT and change > CUT_CHANGE, *frames)
     working = np.diag([*before.scale, 1])
     working[:2, 2] = before.scale / 2
-    return Camera(torch.tensor(working @ matrix @ np.linalg.inv(working)).float(), False, gists)
+    return Camera(torch.tensor(working @ matrix @ np.linalg.inv(working)).float(), False, *frames)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from cyctrack.data.coordinates import Size
 from cyctrack.errors import InputError
@@ -47,6 +48,8 @@ class Preset:
     """The sub-pixel step runs on sources that are reduced by more than this factor."""
     return_trips: bool = True
     """Whether tracks are checked by following them back. Without, fewer positions are sure."""
+    glides: Literal["never", "if easy", "always"] = "never"
+    """When a point spares the network on every second frame, and only aligns its patch."""
     neighbours: bool = False
     """Whether each point's neighbours are followed too, and vote on it."""
     dense_side: int = 512

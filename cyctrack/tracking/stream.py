@@ -73,7 +73,8 @@ class Tracker:
         viewer = points.follower.viewer
         if size != viewer.size:
             raise InputError(f"this frame's size is {size}, but the first one's was {viewer.size}")
-        view = viewer.for_points(viewer.look([ArrayFrame(0, math.nan, frame)])[0])
+        index, viewer.eager = before.frame.index + 1 if before else 0, False
+        view = viewer.for_points(viewer.look([ArrayFrame(index, math.nan, frame)])[0])
         self._state = points, view
         sighting = points.step(view, camera_between((before or view).glance, view.glance))
         order = points.keys.argsort()

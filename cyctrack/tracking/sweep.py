@@ -104,7 +104,7 @@ class Sweep:
     def _retrace(
         self, record: Record, column: Tensor, stops: list[View], workers: Workers
     ) -> Retraced:
-        """The (T + 1, N) findings on the stretches that end at each of T stops, and then nothing."""
+        """(T + 1, N): a frame's share of the findings up to each of T stops, and then nothing."""
         count, at = int(column.max()) + 1, (record.frame % HOP == 0).nonzero()[:, 0]
         stop = (record.frame[at] - (stops[0].frame.index if stops else 0)).abs() // HOP
         way_out = record.sighting.apply(

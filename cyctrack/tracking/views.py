@@ -1,6 +1,7 @@
 """From a source's frames to what the network makes of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from math import prod
@@ -59,18 +60,35 @@ def _batches(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
     yield from filter(None, [batch])
 
 
+class Encoding:
+    """A frame's features, which are made when first asked for unless they were made ahead."""
+
+    def __init__(self, make: Callable[[], Encoded], made: Encoded | None) -> None:
+        self._make, self._made, self._lock = make, made, threading.Lock()
+        self.asked = False
+
+    def get(self) -> Encoded:
+        with self._lock, torch.inference_mode():
+            self.asked, self._made = True, self._made or self._make()
+            return self._made
+
+
 class View(NamedTuple):
     """All that the stages know of one frame."""
 
     frame: Frame
     picture: Pixels
     """(H, W, 3): the working frame."""
-    encoded: Encoded
+    encoding: Encoding
     glance: Glance
     luma: Pixels | None = None
     """The full-resolution frame, if the network saw a reduced one."""
     foreground: Foreground | None = None
     """What stands out from the backdrop, if the camera is still."""
+
+    @property
+    def encoded(self) -> Encoded:
+        return self.encoding.get()
 
 
 class Framing:
@@ -116,16 +134,32 @@ class Viewer(Framing):
         self.reduces = bool(self.scale.min() > preset.subpixel_above)
         count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
         self.batch = min(max(count, 1), MAX_BATCH)
+        self.eager = preset.glides != "always"
+        """Whether to encode ahead the frames on which points may glide. No result depends on it."""
+
+    def may_glide(self, frame: Frame) -> bool:
+        return self.preset.glides != "never" and frame.index % 2 == 1
 
     @torch.inference_mode()
     def look(self, frames: Sequence[Frame], batch: int = 1) -> list[View]:
-        """A short `batch` is filled up: rounding depends on its size, and resuming must not."""
+        """A short `batch` is filled up: rounding depends on its size, and resuming must not.
+
+        A frame on which points may glide is encoded alone, and only if the last such was needed.
+        """
         pictures = [self.working_pixels(frame) for frame in frames]
-        encoded = encode(self.network, *pictures, *pictures[-1:] * (batch - len(pictures)))
-        return [
-            View(frame, picture, encoded[index : index + 1], Glance.of(picture))
-            for index, (frame, picture) in enumerate(zip(frames, pictures, strict=True))
-        ]
+        keys = [at for at, frame in enumerate(frames) if not self.may_glide(frame)]
+        made: dict[int, Encoded] = {}
+        if keys:
+            size = batch if self.preset.glides == "never" else -(-batch // 2)
+            filled = [pictures[at] for at in keys + keys[-1:] * (size - len(keys))]
+            encoded = encode(self.network, *filled)
+            made = {at: encoded[row : row + 1] for row, at in enumerate(keys)}
+        views = []
+        for at, (frame, picture) in enumerate(zip(frames, pictures, strict=True)):
+            make = partial(encode, self.network, picture)
+            ready = made.get(at) or (make() if self.eager else None)
+            views.append(View(frame, picture, Encoding(make, ready), Glance.of(picture)))
+        return views
 
     def watch(self, frames: Iterable[Frame], workers: Workers) -> Iterator[View]:
         """Look at `frames` in order, a batch to each worker."""
@@ -147,7 +181,10 @@ class Viewer(Framing):
             camera = camera_between(before.glance, view.glance) if before else STILL
             return self.for_points(view, backdrop), camera
 
-        return workers.map(prepare, pairs(), ahead=1)
+        for view, camera in workers.map(prepare, pairs(), ahead=1):
+            yield view, camera
+            if self.may_glide(view.frame):
+                self.eager = view.encoding.asked
 
     def for_points(self, view: View, backdrop: Backdrop | None = None) -> View:
         """Add what only the point stages need."""

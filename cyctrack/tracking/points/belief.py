@@ -8,7 +8,7 @@ its look-alikes.
 Lengths are working pixels, and terms are log odds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -100,6 +100,7 @@ class Belief(Rows):
 
         `trip` is this frame's share of what return trips found, if any are made.
         """
+        sighting = replace(sighting, lead=sighting.lead.where(~sighting.lead.isnan(), self.lead))
         fall = (self.mark_score - sighting.mark_score).nan_to_num().clamp(min=0)
         score = sighting.score + (LEAD_WEIGHT * sighting.lead - FALL_WEIGHT * fall) * (
             1 - sighting.refound

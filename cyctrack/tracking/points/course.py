@@ -109,6 +109,9 @@ class Forecast(NamedTuple):
     cut_off: Tensor
     """(N,): whether the frame is of another shot."""
 
+    def of(self, rows: Tensor) -> Self:
+        return type(self)(*(part[rows] for part in self))
+
     def distance(self, xy: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         """(M,): how far off course (M, 2) positions of the points in `rows` are."""
         line, offset = self.heading[rows] - self.stopped[rows], xy - self.stopped[rows]

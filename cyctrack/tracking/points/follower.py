@@ -16,6 +16,7 @@ from cyctrack.tracking.points import subpixel
 from cyctrack.tracking.points.close_up import CloseUps
 from cyctrack.tracking.points.course import LEAP, Forecast, advance, forecast, guided, refinding
 from cyctrack.tracking.points.estimate import Estimate, fuse
+from cyctrack.tracking.points.gliding import glide
 from cyctrack.tracking.points.movers import LEFT_BEHIND, Movers
 from cyctrack.tracking.points.neighbours import Neighbours
 from cyctrack.tracking.points.plain import doubted
@@ -40,6 +41,8 @@ SLIPPED = 0.5
 """The templates are taken again if another stage overrules them by more."""
 PLACED_SCORE = 4.0
 """The least score of a point that a close-up has found."""
+STEADY_SPIN = 0.05
+"""Radians a frame, beyond which a point does not glide."""
 BLANK_BELOW = 4
 """Levels between the darkest and lightest pixels round a mark: there is nothing to follow."""
 
@@ -72,18 +75,16 @@ class Sighting(Rows):
     mark_score: Tensor
     """(N,) of the mark's template; NaN if it was not needed."""
     lead: Tensor
-    """(N,): how much more each resembles its mark than its rivals."""
+    """(N,): how much more each resembles its mark than its rivals; NaN if it glided."""
     refound: Tensor
     """(N,) in 0..1: how far each was lost and found again."""
-    off_course: Tensor
-    """(N,) working pixels."""
     angle: Tensor
     """(N,) radians that each has turned since its mark."""
 
     @classmethod
     def of_marks(cls, source_xy: Tensor, xy: Tensor) -> Self:
         sure, none = torch.full((len(xy),), torch.inf), torch.zeros(len(xy))
-        return cls(source_xy, xy, sure, sure, none, none, none, none)
+        return cls(source_xy, xy, sure, sure, none, none, none)
 
 
 @dataclass
@@ -125,16 +126,48 @@ class Follower:
         self, memory: Memory, view: View, motion: Camera | Guide, hidden: Tensor | None = None
     ) -> Sighting:
         """Move the points on to `view`, in `memory`. The user says that the (N,) `hidden` are."""
-        course, frame = memory.templates, view.encoded
         if isinstance(motion, Guide):
-            camera, ahead, memory.turning.spin[:] = STILL, guided(course, motion.xy), motion.turn
-        else:
-            camera, ahead = motion, forecast(course, motion)
+            memory.turning.spin[:] = motion.turn
+            return self._search(memory, view, STILL, guided(memory.templates, motion.xy), hidden)
+        ahead = forecast(memory.templates, motion)
+        if not self.viewer.may_glide(view.frame):
+            return self._search(memory, view, motion, ahead, hidden)
+        estimate, easy = glide(memory.templates, ahead, motion)
+        easy &= (memory.turning.spin.abs() < STEADY_SPIN) & ~memory.templates.score.isposinf()
+        easy |= self.viewer.preset.glides == "always"
+        if hidden is not None:
+            easy &= ~hidden
+        if easy.all():
+            return self._glide(memory, view, motion, ahead, estimate)
+        if not easy.any():
+            return self._search(memory, view, motion, ahead, hidden)
+        hard, rest = (~easy).nonzero()[:, 0], easy.nonzero()[:, 0]
+        parts = memory[hard], memory[rest]
+        searched = self._search(parts[0], view, motion, ahead.of(hard), None if hidden is None else hidden[hard])
+        glided = self._glide(parts[1], view, motion, ahead.of(rest), Estimate(*(part[rest] for part in estimate)))
+        memory[hard], memory[rest] = parts
+        return Sighting.join([searched, glided])[torch.cat([hard, rest]).argsort()]
+
+    def _glide(
+        self, memory: Memory, view: View, camera: Camera, ahead: Forecast, estimate: Estimate
+    ) -> Sighting:
+        xy, score = estimate.xy, estimate.score.masked_fill(memory.blank, -torch.inf)
+        advance(memory.templates, ahead, xy, score, camera, self.viewer.working_size)
+        memory.templates.ages += 1
+        source_xy = self._polish(memory, view, estimate, self._align(memory, view, estimate))
+        memory.turning.coast()
+        unknown, none = torch.full_like(score, torch.nan), torch.zeros_like(score)
+        return Sighting(source_xy, xy, score, unknown, unknown, none, memory.turning.angle.clone())
+
+    def _search(
+        self, memory: Memory, view: View, camera: Camera, ahead: Forecast, hidden: Tensor | None
+    ) -> Sighting:
+        course, frame = memory.templates, view.encoded
         matched, lead = self._match(memory, view, ahead)
         rough = matched.estimate
         if memory.neighbours:
             rough = memory.neighbours.vote(self.matcher, frame, camera, rough)
-        fit = self._align(memory, view, ahead, rough)
+        fit = self._align(memory, view, rough)
         others = [
             self._look_closely(memory, view, ahead, rough, fit),
             self._find_speck(memory, view, ahead, rough, matched.mark_score),
@@ -148,13 +181,13 @@ class Follower:
             xy=estimate.xy.where(~absent[:, None], ahead.xy),
             score=estimate.score.masked_fill(absent, -torch.inf),
         )
-        evidence = refinding(course, ahead, estimate.xy), ahead.distance(estimate.xy)
+        refound = refinding(course, ahead, estimate.xy)
         source_xy = self._commit(memory, view, camera, ahead, matched, rough, estimate, fit)
         if hidden is not None:  # whatever it was following, that was not the point
             course.looks.values[hidden, LATEST:] = course.looks.values[hidden, MARK, None]
         score = estimate.score.where(inside(source_xy, self.viewer.size), -torch.inf)
         angle = memory.turning.angle.clone()
-        return Sighting(source_xy, estimate.xy, score, matched.mark_score, lead, *evidence, angle)
+        return Sighting(source_xy, estimate.xy, score, matched.mark_score, lead, refound, angle)
 
     def _match(self, memory: Memory, view: View, ahead: Forecast) -> tuple[Matched, Tensor]:
         """The templates' estimate, doubted if it is off course, a look-alike or left behind."""
@@ -176,7 +209,7 @@ class Follower:
             lost += LEFT_BEHIND * (behind & ~(excused & (astray == 0)))
         return doubted(self.matcher, course, frame, ahead, matched, lost), lead
 
-    def _align(self, memory: Memory, view: View, ahead: Forecast, rough: Estimate) -> Fit | None:
+    def _align(self, memory: Memory, view: View, rough: Estimate) -> Fit | None:
         if not memory.patches or view.luma is None:
             return None
         start = self.viewer.to_source(rough.xy) + memory.patches.correction
@@ -222,7 +255,7 @@ class Follower:
         fit: Fit | None,
     ) -> Tensor:
         """Make `estimate` what every stage remembers. Returns its (N, 2) source positions."""
-        frame, (xy, variance, score) = view.encoded, estimate
+        frame, (xy, _, score) = view.encoded, estimate
         visible = score > 0
         moved = visible & ((rough.score <= 0) | (length(xy - rough.xy) > SLIPPED))
         advance(memory.templates, ahead, xy, score, camera, frame.size)
@@ -237,17 +270,23 @@ class Follower:
         self.matcher.renew(
             memory.templates, frame, Matched(renewed, trust, matched.mark_score), moved
         )
-        source_xy = self.viewer.to_source(xy)
         if memory.patches and fit and view.luma is not None:
             if len(rows := (visible & (xy != rough.xy).any(1)).nonzero()[:, 0]):
                 memory.patches.correction[rows] = 0
-                spin = memory.turning.spin[rows]
-                closer = subpixel.align(memory.patches[rows], view.luma, source_xy[rows], spin)
+                start, spin = self.viewer.to_source(xy[rows]), memory.turning.spin[rows]
+                closer = subpixel.align(memory.patches[rows], view.luma, start, spin)
                 for values, better in zip(fit, closer, strict=True):
                     values[rows] = better
-            spread = variance.sqrt().clamp(subpixel.MIN_SPREAD, 1) * self.viewer.scale.max()
-            source_xy = subpixel.refine(memory.patches, fit, view.luma, source_xy, spread, visible)
+        source_xy = self._polish(memory, view, estimate, fit)
         memory.turning.commit(frame, xy, visible)
         if view.foreground:
             memory.movers.commit(view.foreground, xy, visible, memory.turning.angle)
         return source_xy
+
+    def _polish(self, memory: Memory, view: View, estimate: Estimate, fit: Fit | None) -> Tensor:
+        """The (N, 2) source positions of `estimate`, improved by the `fit` of the source's pixels."""
+        source_xy = self.viewer.to_source(estimate.xy)
+        if not (memory.patches and fit) or view.luma is None:
+            return source_xy
+        spread = estimate.variance.sqrt().clamp(subpixel.MIN_SPREAD, 1) * self.viewer.scale.max()
+        return subpixel.refine(memory.patches, fit, view.luma, source_xy, spread, estimate.score > 0)

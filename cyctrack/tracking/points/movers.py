@@ -22,8 +22,8 @@ STANDS_OUT = 12.0
 FADED, FADED_SHARE = 9.0, 0.3
 """It no longer is under this many, and this share of what it was."""
 KEPT_COLOUR = 0.4
-"""Unless its colour changed by under this share of that: then it has come to rest, or the camera has
-crept to where it mostly is."""
+"""Unless its colour changed by under this share of that: then it has come to rest, or the camera
+has crept to where it mostly is."""
 AROUND = torch.cat([torch.zeros(1, 2), ring(1, 4)])
 """The pixels in which that colour is looked for, as the point may be on an edge."""
 LEFT_BEHIND = 8.0

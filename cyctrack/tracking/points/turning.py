@@ -72,6 +72,8 @@ class Turning(Rows):
     """(N,) per frame."""
     rings: Tensor
     """(N, 2, 3 R, ANGLES): on the mark's frame, and on the latest one."""
+    rings_age: Tensor
+    """(N,) frames between the latest of those and the next frame."""
     window: Tensor
     """(N, 3, WINDOW, WINDOW) uint8, of the mark's frame."""
     centre: Tensor
@@ -87,7 +89,7 @@ class Turning(Rows):
         angle, spin, looks_angle = (torch.zeros(len(memory)) for _ in range(3))
         rings = _rings(view.encoded, memory.xy)[:, None].repeat(1, 2, 1, 1)
         looks = Looks(memory.looks.values[:, MARK].clone())
-        return cls(angle, spin, rings, windows, memory.xy - corners, looks, looks_angle)
+        return cls(angle, spin, rings, torch.ones_like(angle), windows, memory.xy - corners, looks, looks_angle)
 
     def marks(self, network: Network, matcher: Matcher) -> Turned | None:
         """The marks as they should look on the next frame, if any has turned."""
@@ -104,16 +106,22 @@ class Turning(Rows):
             self.looks_angle[part] = angle[part]
         return Turned(self.looks.values, rows)
 
+    def coast(self) -> None:
+        """Pass a frame that is not looked at."""
+        self.angle[:] = _wrapped(self.angle + self.spin)
+        self.rings_age += 1
+
     def commit(self, frame: Encoded, xy: Tensor, visible: Tensor) -> None:
         """Measure the turn of the (N,) `visible` points, at (N, 2) positions of the new frame."""
         now, expected = _rings(frame, xy), self.angle + self.spin
-        angles, alike = _angles(self.rings, now, torch.stack([expected, self.spin], dim=1))
+        angles, alike = _angles(self.rings, now, torch.stack([expected, self.spin * self.rings_age], dim=1))
         (absolute, step), (anchored, stepped) = (
             angles.T,
             ((alike > ALIKE_ABOVE) & visible[:, None]).T,
         )
-        step = step.where(stepped, self.spin * 0.7)
+        step = (step / self.rings_age).where(stepped, self.spin * 0.7)
         angle = self.angle + step
         self.angle[:] = _wrapped(angle + _wrapped(absolute - angle) * anchored * 0.7)
         self.spin.lerp_(step, 0.7)
+        self.rings_age.fill_(1)
         self.rings[:, 1] = now.where(visible[:, None, None], self.rings[:, 1])
