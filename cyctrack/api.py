@@ -22,7 +22,7 @@ from cyctrack.learning.model import PointModel
 from cyctrack.model.weights import WeightsLike, as_network
 from cyctrack.tensors import frames_of, rows_of
 from cyctrack.tracking.dense import DenseFlow
-from cyctrack.tracking.masks import segment_video
+from cyctrack.tracking.masks.segmenting import segment_video
 from cyctrack.tracking.presets import Preset, get_preset
 from cyctrack.tracking.views import Viewer
 

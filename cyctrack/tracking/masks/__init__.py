@@ -1,0 +1,1 @@
+"""Carrying label masks through a video."""
