@@ -12,8 +12,11 @@ from cyctrack.measuring.planes.pyramid import Pyramid
 from cyctrack.measuring.planes.surface import MIN_CELLS, PATCH, Fit, Look, Surface
 from cyctrack.measuring.units import Floats
 
-MIN_SHARE = 0.06
-"""Of the cells in view. Fewer can match by chance."""
+MIN_SHARE, MIN_PLACES, AMPLE_SHARE = 0.06, 3, 0.4
+"""Of the cells in view, and separate places, that must match, since fewer can by chance. A small
+plane has few places, so there the larger share is enough."""
+BETTER = 2
+"""Times as many cells must match a fresh guess to replace a likelier one."""
 AS_BEFORE, PLENTY = 0.7, 0.2
 """No other guess is tried once this share of the last frame's matches, and of all cells, match."""
 MAX_COARSENESS = 2
@@ -71,9 +74,9 @@ class PlaneFollower:
         return Placed(pose.matrix @ surface.from_marked, pose.error(surface.corners), bool(fit))
 
     def _holds(self, fit: Fit) -> bool:
-        return bool(
-            fit.matched.sum() >= max(MIN_CELLS, MIN_SHARE * self.surface.in_view(fit.pose).sum())
-        )
+        shown = self.surface.in_view(fit.pose).sum()
+        places = min(MIN_PLACES * fit.overlap, AMPLE_SHARE * shown)
+        return bool(fit.matched.sum() >= max(MIN_CELLS, MIN_SHARE * shown, places))
 
     def _is_plain(self, fit: Fit) -> bool:
         shown = (self.surface.in_view(fit.pose) & self.surface.textured).sum()
@@ -109,7 +112,8 @@ class PlaneFollower:
             return fits[0]
         fits = list(filter(self._holds, fits))
         for pose in self._guesses(picture, guess, expected):
-            fits += self._closing_in(marked, picture, pose)
+            least = BETTER * max((fit.score for fit in fits), default=0) if pose is not guess else 0
+            fits += [fit for fit in self._closing_in(marked, picture, pose) if fit.score >= least]
             if any(map(self._is_plain, fits)):
                 break
         return max(fits, key=lambda fit: fit.score, default=None)

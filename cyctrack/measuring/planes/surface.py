@@ -61,6 +61,8 @@ class Fit(NamedTuple):
     matched: Flags
     """(K,): the cells that look as they did, and are where the pose puts them."""
     coarseness: int
+    overlap: float = 1
+    """How many cells' patches share a pixel, and so say the same."""
 
     @property
     def score(self) -> float:
@@ -176,6 +178,7 @@ class Surface:
         self.from_marked = normaliser(cells)
         """(3, 3) from the marked frame's pixels to plane coordinates."""
         self.cells, self.corners = (transform(self.from_marked, xy) for xy in (cells, corners))
+        self.spacing = spacing * float(self.from_marked[0, 0])
         self.finest = 2**level * float(self.from_marked[0, 0])
         self.marked = Look(picture, Pose(np.linalg.inv(self.from_marked), np.zeros((8, 8))))
         self._grids: dict[float, tuple[NDArray[np.float32], Flags]] = {}
@@ -226,17 +229,18 @@ class Surface:
         before = known.picture.sample(known.pose.matrix, points, step * zooms[0])
         before[outside] = np.nan
         pose, at, shape = guess, self.cells[shown], (-1, PATCH + 2, PATCH + 2)
+        overlap = max((PATCH * step / self.spacing) ** 2, 1)
         for _ in range(MAX_STEPS):
             now = picture.sample(pose.matrix, points, step * zooms[1])
             shift, firmness, weight, likeness = _compare(
                 before.reshape(shape), now.reshape(shape), self._ways[shown]
             )
             weight *= 1 if voters is None else voters[shown]
-            shifts = Shifts(at, shift * step, firmness, weight / step**2)
+            shifts = Shifts(at, shift * step, firmness, weight / step**2 / overlap)
             moved, misfit = refit(pose.matrix, shifts, prior, step)
             travel = transform(np.linalg.solve(pose.matrix, moved.matrix), at) - at
             pose = moved
             if not abs(travel).max() > SETTLED * step or not (likeness > ALIKE).any():
                 break
         matched[shown] = (likeness > ALIKE) & (misfit < AGREES * step)
-        return Fit(pose, matched, coarseness)
+        return Fit(pose, matched, coarseness, overlap)
