@@ -76,7 +76,7 @@ def _report(result: "PlaneResult") -> None:
     say(f"Found the plane on {result.found.sum()} of {len(result.frames)} frames.")
     troubles = {"not found, and so only guessed,": ~result.found, "in doubt": doubtful}
     for trouble, flags in troubles.items():
-        spells = np.flatnonzero(np.diff(np.pad(flags, 1))).reshape(-1, 2) - [0, 1]
+        spells = np.flatnonzero(np.diff(np.pad(flags, 1))).reshape(-1, 2) - np.arange(2)
         spans = ["-".join(map(str, np.unique(spell))) for spell in result.frames[spells]]
         if spans:
             more = f" and {len(spans) - MAX_LISTED} more spells" if spans[MAX_LISTED:] else ""

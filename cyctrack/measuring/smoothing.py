@@ -142,7 +142,7 @@ def smooth_motion(times: Floats, xy: Floats, cutoff: float | None, pixel: float)
     if not len(seen):
         return Motion(position, velocity, acceleration, math.inf)
     time, values = times[seen], xy[seen]
-    stretch = np.cumsum(np.diff(seen, prepend=seen[0]) > 1)
+    stretch = (np.diff(seen, prepend=seen[0]) > 1).astype(np.int64).cumsum()
     longest, used = int(np.bincount(stretch).max()), math.inf
     if cutoff != 0 and longest > 3:
         step = float(np.diff(time)[np.diff(stretch) == 0].mean())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cyctrack.errors import InputError
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Listed = str | Iterable[Any]
 """Values as an option gives them, `"1,2,3"`, or as a sequence, which may hold pairs."""
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cyctrack.measuring.planes.guesses import Search, follow_points
+from cyctrack.measuring.planes.patches import PATCH
 from cyctrack.measuring.planes.pose import UNFORESEEN, Pose
 from cyctrack.measuring.planes.pyramid import Pyramid
-from cyctrack.measuring.planes.surface import MIN_CELLS, PATCH, Fit, Look, Surface
+from cyctrack.measuring.planes.surface import MIN_CELLS, Fit, Look, Surface
 from cyctrack.measuring.units import Floats
 
 MIN_SHARE, MIN_PLACES, AMPLE_SHARE = 0.06, 3, 0.4
@@ -42,11 +43,11 @@ class PlaneFollower:
         self.surface, self.search = surface, Search(surface)
         self.last, self.anchor = surface.marked, surface.marked.pose
         """The last frame on which it was placed, and its last pose by the marked frame."""
-        self.velocity = np.eye(3)
-        self.trusted = np.ones(len(surface.cells), bool)
+        self.velocity: Floats = np.eye(3)
+        self.trusted = surface.textured.copy()
         """The cells that showed the plane on the last frame."""
         self.streak = np.zeros(len(surface.cells), int)
-        self.score, self.troubled_for = float(len(surface.cells)), 0
+        self.score, self.troubled_for = float(surface.textured.sum()), 0
         self.coarsest = int(np.clip(math.log2(surface.side / PATCH), 0, MAX_COARSENESS))
         """Patches larger than the plane would say nothing more."""
 
@@ -54,7 +55,8 @@ class PlaneFollower:
         """None if the plane cannot be found."""
         surface, last, was_lost = self.surface, self.last, not self.trusted.any()
         expected = Pose(last.pose.matrix @ self.velocity, UNFORESEEN)
-        step = follow_points(surface, last, picture, expected, self.trusted) or expected
+        step = follow_points(surface, last, picture, expected, self.trusted)
+        step = step or self._step_by_edges(picture, expected)
         pixel = np.eye(8) * surface.from_marked[0, 0] ** 2
         carried = self._carry(picture, step.loosened(ROUGH**2 * pixel))
         step = (
@@ -117,6 +119,14 @@ class PlaneFollower:
             if any(map(self._is_plain, fits)):
                 break
         return max(fits, key=lambda fit: fit.score, default=None)
+
+    def _step_by_edges(self, picture: Pyramid, expected: Pose) -> Pose:
+        """Without points to follow, coarse patches bring the edges within reach of fine ones."""
+        pose = expected
+        for coarseness in range(self.coarsest, 0, -1) if self.trusted.any() else ():
+            fit = self.surface.align(self.last, picture, pose, expected, coarseness, self.trusted)
+            pose = fit.pose if self._holds(fit) else pose
+        return Pose(pose.matrix, UNFORESEEN)
 
     def _carry(self, picture: Pyramid, guess: Pose) -> Fit | None:
         """Align to the last frame, which holds even where the plane no longer looks as marked."""

@@ -16,6 +16,8 @@ from cyctrack.measuring.units import Floats
 FOLLOWED_SIDE = 250
 """Points are followed on the level where the plane has about this many pixels across."""
 MAX_FOLLOWED = 200
+MIN_INNER = 0.25
+"""Share of the trusted cells. With fewer, the plane is blank, and its points are only noise."""
 FLOW = {"winSize": (15, 15), "maxLevel": 3, "minEigThreshold": 1e-5}
 POINT_ERROR, POINT_REACH = 0.3, 1.0
 """In that level's pixels: of one point's step, and beyond which it is not the plane's."""
@@ -41,7 +43,8 @@ def follow_points(
 ) -> Pose | None:
     """Step from the last frame by the `trusted` cells. The covariance is that of the step."""
     shown = trusted & surface.is_inner & surface.in_view(last.pose) & surface.in_view(expected)
-    if shown.sum() < MIN_CELLS or not (zoom := surface.zoom(last.pose, shown)):
+    enough = shown.sum() >= max(MIN_CELLS, MIN_INNER * trusted.sum())
+    if not enough or not (zoom := surface.zoom(last.pose, shown)):
         return None
     level = Pyramid.level_for(zoom * np.ptp(surface.cells[shown], axis=0).mean() / FOLLOWED_SIDE)
     cells, down = surface.cells[shown][:: 1 + shown.sum() // MAX_FOLLOWED], Pyramid.to_level(level)

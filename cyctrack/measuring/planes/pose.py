@@ -80,6 +80,6 @@ def refit(matrix: Floats, shifts: Shifts, prior: Pose, reach: float) -> tuple[Po
         change = np.linalg.solve(information, weighted @ shifts.shift.ravel() + held @ expected)
         misfit = shifts.misfit(rows @ change)
         if len(near := misfit[misfit < reach]):
-            tolerance = np.clip(OUTLIER * np.median(near), MIN_TOLERANCE * reach, reach)
+            tolerance = min(max(OUTLIER * float(np.median(near)), MIN_TOLERANCE * reach), reach)
     moved = matrix @ (np.eye(3) + np.append(change, 0).reshape(3, 3))
     return Pose(moved / np.linalg.norm(moved), np.linalg.inv(information)), misfit

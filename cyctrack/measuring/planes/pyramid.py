@@ -49,4 +49,4 @@ class Pyramid:
         level = self.level_for(step)
         places = cv2.perspectiveTransform(points, self.to_level(level) @ matrix)
         outside = cv2.BORDER_CONSTANT, (math.nan,)
-        return cv2.remap(self[level], places, None, cv2.INTER_LINEAR, None, *outside)  # type: ignore[call-overload, no-any-return]
+        return cv2.remap(self[level], places, None, cv2.INTER_LINEAR, None, *outside)
