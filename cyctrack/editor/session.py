@@ -13,6 +13,7 @@ from cyctrack.editor.document import Document
 from cyctrack.editor.edits import Edit, Hide, Place, SetScale, first_change
 from cyctrack.editor.messages import Orders, Settings
 from cyctrack.errors import InputError
+from cyctrack.io.text import printable
 from cyctrack.measuring.calibration import calibrate
 
 
@@ -26,12 +27,8 @@ class Session:
     """Safe for several threads. `stem` begins the names of downloads."""
 
     def __init__(self, document: Document, settings: Settings, stem: str) -> None:
-        self.document, self.video, self.settings, self.stem = (
-            document,
-            document.video,
-            settings,
-            stem,
-        )
+        self.document, self.video, self.settings = document, document.video, settings
+        self.stem = printable(stem)
         self.video.frame(settings.start)
         expected = self.video.expected_frames(settings.start, settings.end) or 1
         self.frames = range(settings.start, settings.start + expected)
@@ -95,14 +92,14 @@ class Session:
             self._keep_tracker_up()
             sheet, version, report = document.sheet, document.version, self.tracker.report
         return {
-            "video": Path(video.name).absolute().name,
+            "video": printable(Path(video.name).absolute().name),
             "stem": self.stem,
             "size": video.size,
             "aspect": float(video.pixel_aspect),
             "first": self.frames.start,
             "stop": self.frames.stop,
-            "file": str(document.path),
-            "fileProblem": problem,
+            "file": printable(str(document.path)),
+            "fileProblem": problem and printable(problem),
             "version": version,
             "points": None if version == known else payloads.points(sheet.points),
             "scale": sheet.scale,
@@ -113,7 +110,7 @@ class Session:
             "stage": report.stage,
             "fraction": report.fraction,
             "secondsLeft": report.seconds_left,
-            "problem": report.problem,
+            "problem": report.problem and printable(report.problem),
             "tracksVersion": self.tracker.result_version,
         }
 

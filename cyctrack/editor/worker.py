@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from cyctrack import __version__
 from cyctrack.data.marks import Queries
 from cyctrack.data.tracks import TrackResult
 from cyctrack.editor import saved_tracks
@@ -56,7 +57,7 @@ class Worker:
     ) -> None:
         self.settings, self.inbox, self.send = settings, inbox, send
         self.video = open_video(settings.video, settings.fps)
-        key = self.video.identity, points.name, replace(settings, video=Path())
+        key = __version__, self.video.identity, points.name, replace(settings, video=Path())
         self.tracked_file, self.learned_file, self.model_file = (
             cached(ending, *key) for ending in (".npz", ".learned.npz", ".safetensors")
         )

@@ -17,14 +17,21 @@ const ENLARGEMENT = 1.35;
 
 /** @type {Map<number, Picture>} The least recently used first. */
 const cache = new Map();
-/** @type {Set<number>} */
+/** @type {Set<number>} Frames that the server is making, or the browser is decoding. */
 const loading = new Set();
+/** Requests that the server has yet to answer, and whether the user is waiting for one of them. */
+let [unanswered, awaited] = [0, false];
 let [stride, restTimer] = [1, 0];
 
-/** @param {number} frame @param {import("./api.js").Query} form @returns {Promise<Picture>} */
-export async function fetchPicture(frame, form) {
+/**
+ * @param {number} frame
+ * @param {import("./api.js").Query} form
+ * @param {() => void} answered Called once the server is free for the next frame, or has failed.
+ * @returns {Promise<Picture>}
+ */
+export async function fetchPicture(frame, form, answered = () => {}) {
   try {
-    const response = await request("picture", { frame, ...form });
+    const response = await request("picture", { frame, ...form }).finally(answered);
     const time = response.headers.get("X-Time");
     const bitmap = await createImageBitmap(await response.blob());
     return { frame, time: time === null ? null : Number(time), bitmap, exact: form.kind === "png" };
@@ -71,8 +78,15 @@ export function cached(frame) {
 
 /** @param {number} frame @param {boolean} asked Whether the user is waiting for it. */
 async function load(frame, asked) {
+  const answered = () => {
+    unanswered--;
+    awaited &&= !asked;
+    if (app.playing) advance();
+  };
   loading.add(frame);
-  const picture = await fetchPicture(frame, { shrink: shrink() }).catch(() => null);
+  unanswered++;
+  awaited ||= asked;
+  const picture = await fetchPicture(frame, { shrink: shrink() }, answered).catch(() => null);
   loading.delete(frame);
   if (!picture) return;
   forget(frame);
@@ -80,14 +94,12 @@ async function load(frame, asked) {
   for (const old of [...cache.keys()].slice(0, -capacity())) forget(old);
   // While scrubbing, a frame that was passed is still nearer the truth than the one before it.
   if (asked && !cached(app.frame)) show(picture);
-  advance(asked);
+  advance();
 }
 
-let awaited = false;
-
-/** Show the frame asked for, or fetch it; then those after it. @param {boolean} [arrived] */
-export function advance(arrived = false) {
-  if (arrived) awaited = false;
+/** Show the frame asked for, or fetch it; then those after it. */
+export function advance() {
+  if (app.offline) return;
   const picture = cached(app.frame);
   if (picture) {
     if (app.picture?.frame !== app.frame) {
@@ -96,16 +108,13 @@ export function advance(arrived = false) {
       show(picture);
     }
     restTimer ||= setTimeout(rest, REST_MS);
-  } else if (!loading.has(app.frame) && !(awaited && loading.size)) {
-    awaited = true;
-    load(app.frame, true);
-  }
+  } else if (!loading.has(app.frame) && !awaited) load(app.frame, true);
   // One at a time and in order, since that is how a decoder goes fastest.
-  const steps = Array.from({ length: Math.min(AHEAD, capacity() - 2) }, (_, at) => at + 1);
-  const next = steps
-    .map((step) => app.frame + step * stride)
-    .find((frame) => frame >= app.server.first && frame < app.server.stop && !cached(frame));
-  if (next !== undefined && !loading.size) load(next, false);
+  const next = Array.from({ length: Math.min(AHEAD, capacity() >> 1) })
+    .map((_, at) => app.frame + (at + 1) * stride)
+    .filter((frame) => frame >= app.server.first && frame < app.server.stop)
+    .find((frame) => !cached(frame) && !loading.has(frame));
+  if (next !== undefined && !unanswered) load(next, false);
 }
 
 /** Tell the tracker where the user has stopped, and replace the JPEG. */

@@ -31,7 +31,7 @@ function tick(shownAt, now) {
   const rate = Number(speed.value);
   const stride = Math.max(Math.round(rate), 1);
   const frame = Math.min(app.frame + stride, app.server.stop - 1);
-  if (frame === app.frame) return goTo(frame, -1);
+  if (frame === app.frame || app.offline) return goTo(frame, -1);
   const [before, next] = [app.picture?.time ?? null, cached(frame)];
   let due = shownAt;
   if (next && app.picture?.frame === app.frame) {

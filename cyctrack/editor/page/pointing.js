@@ -11,7 +11,7 @@ import { inside, panBy, placeOf, toScreen, zoomBy } from "./view.js";
 /** @typedef {import("./store.js").Place} Place */
 
 /** Screen pixels: how near a point must be to be grabbed, and how far a click may slip. */
-const [GRAB, SLIP] = [11, 3];
+const [GRAB, SLIP] = [11, 6];
 /** With Shift held, a dragged point moves this share of the pointer's way. */
 const FINE = 0.15;
 const ZOOM_PER_PIXEL = 0.002;
@@ -73,7 +73,7 @@ function press(event) {
 function move(event) {
   const place = placeOf(event);
   if (app.line && app.mode === "scale") app.line = [app.line[0], inside(place)];
-  if (gesture && (gesture.moved || apart(event, gesture.start) > SLIP)) {
+  if (gesture && (gesture.moved || apart(event, gesture.start) > SLIP / (gesture.grabbed ? 3 : 1))) {
     const [before, grabbed] = [placeOf(gesture.last), gesture.grabbed];
     const [x, y] = [place.x - before.x, place.y - before.y];
     Object.assign(gesture, { moved: true, last: event });
