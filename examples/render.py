@@ -33,7 +33,7 @@ def main() -> None:
     example = scene()
     # The quick encoder of overlays moves in whole pixels, and would show slow layers late.
     with av.open(FOLDER / "disc.mp4", "w") as file:
-        stream = file.add_stream("libx264", RATE, {"preset": "slow", "crf": "18"})
+        stream = file.add_stream("libx264", RATE, {"preset": "slow", "crf": "14"})
         stream.codec_context.width, stream.codec_context.height = SIZE
         for frame in example.frames():
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))

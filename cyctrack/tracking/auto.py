@@ -24,7 +24,7 @@ from cyctrack.model.sampling import inside
 from cyctrack.model.threads import workers_for
 from cyctrack.model.weights import fingerprint
 from cyctrack.parallel import Workers, in_background
-from cyctrack.tracking.camera import camera_between
+from cyctrack.tracking.camera import Camera
 from cyctrack.tracking.picking import renew
 from cyctrack.tracking.points.belief import Belief
 from cyctrack.tracking.points.follower import Follower, Memory
@@ -99,7 +99,7 @@ class AutoJob:
     def steps(self) -> Generator[None, None, None]:
         """Track, yielding after each frame. Closing it loses nothing: the next call goes on."""
         # The last frame done is seen again, for the camera's step from it.
-        first, before = self.start + max(self.done - 1, 0), None
+        first = self.start + max(self.done - 1, 0)
         frames = self.video.frames(first, None if self.end is None else self.end + 1)
         try:
             with (
@@ -107,11 +107,10 @@ class AutoJob:
                 closing(frames),
                 in_background(frames) as decoded,
             ):
-                for view in self.viewer.watch(decoded, workers):
+                for view, camera in self.viewer.follow(decoded, workers):
                     if view.frame.index == self.start + self.done:
-                        self._step(before or view, self.viewer.for_points(view), workers)
+                        self._step(view, camera, workers)
                         yield
-                    before = view
         except DamagedVideoError as damage:
             if not self.done:
                 raise
@@ -135,9 +134,8 @@ class AutoJob:
         self.keys.append(keys.numpy().copy())
         self.samples.append(np.column_stack([xy, confidence]).astype(np.float32))
 
-    def _step(self, before: View, view: View, workers: Workers) -> None:
+    def _step(self, view: View, camera: Camera, workers: Workers) -> None:
         points, viewer = self.points, self.viewer
-        camera = camera_between(before.glance, view.glance)
         sighting = points.step(view, camera, None, workers.map)
         confidence = self.belief.update(sighting)
         going = (confidence > VISIBLE_ABOVE) & inside(sighting.xy, viewer.working_size)

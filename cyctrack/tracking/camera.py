@@ -74,8 +74,10 @@ STILL = Camera(torch.eye(3))
 def there_and_back(
     before: Pixels, after: Pixels, starts: Floats, guesses: Floats, settings: Mapping[str, Any]
 ) -> tuple[Floats, Floats, Floats]:
-    """Lucas-Kanade's (M, 2) ends, the (M,) misses of its way back, and the (M,) grey levels by which
-    the patches still differ. Positions are pixel indices."""
+    """Lucas-Kanade's (M, 2) ends, the (M,) misses of its way back, and the (M,) changes.
+
+    Positions are pixel indices. A change is the grey levels by which the patches still differ.
+    """
     flow = {**settings, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
     there, found, change = cv2.calcOpticalFlowPyrLK(before, after, starts, guesses.copy(), **flow)  # type: ignore[call-overload]
     home = there - guesses + starts
@@ -84,9 +86,7 @@ def there_and_back(
     return there, misses, change[:, 0]
 
 
-def _match(
-    before: Pixels, after: Pixels, guess: Floats
-) -> tuple[Floats, Floats]:
+def _match(before: Pixels, after: Pixels, guess: Floats) -> tuple[Floats, Floats]:
     """The (M, 2) starts and ends of the patches whose way there and back agrees."""
     steps = (np.arange(GRID, dtype=np.float32) + 0.5) / GRID
     grid = np.stack(np.meshgrid(*(steps * side for side in before.shape[::-1])), -1).reshape(-1, 2)

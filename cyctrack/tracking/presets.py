@@ -22,11 +22,8 @@ class Matching:
     """A point that scores this, now and when last examined, needs only its latest template."""
     easy_frames: int = 3
     """It is examined in full again after this many such frames."""
-    examine_every: int = 1
-    """Only on one frame in this many is a point that is not easy matched with every template."""
     locating_steps: int = 2
-    """Further point-head steps, from each start, for a point that one step did not settle.
-    At 0 a hidden point's one step starts from a search at every other examination."""
+    """Further point-head steps, from each start, for a point that one step did not settle."""
     refresh_periods: tuple[int, ...] = (1, 6)
     """Frames between renewals of each template but the mark's, which is never renewed."""
     agreement: float = 3.0
@@ -48,8 +45,10 @@ class Preset:
     """The sub-pixel step runs on sources that are reduced by more than this factor."""
     return_trips: bool = True
     """Whether tracks are checked by following them back. Without, fewer positions are sure."""
-    glides: Literal["never", "if easy", "always"] = "never"
+    glides: Literal["never", "if easy", "always"] = "if easy"
     """When a point spares the network on every second frame, and only aligns its patch."""
+    turns: bool = True
+    """Whether each point's rotation is carried, and its mark turned to suit."""
     neighbours: bool = False
     """Whether each point's neighbours are followed too, and vote on it."""
     dense_side: int = 512
@@ -79,13 +78,14 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=208,
+        side=240,
         subpixel_above=1.5,
         return_trips=False,
+        glides="always",
+        turns=False,
         matching=Matching(
             easy_above=6,
-            examine_every=2,
-            locating_steps=0,
+            locating_steps=1,
             refresh_periods=(1,),
             consensus=0.5,
             refind_margin=1,
@@ -99,6 +99,7 @@ PRESETS = {
     "best": Preset(
         side=512,
         matching=Matching(easy_frames=0, agreement=4.5),
+        glides="never",
         neighbours=True,
         dense_side=900,
         dense_iterations=4,

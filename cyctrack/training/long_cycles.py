@@ -28,7 +28,6 @@ from cyctrack.training.scenes import FAR, MAIN, NEAR, Scenes, texture_at
 TEACHER = Matching(
     easy_above=5.0,
     easy_frames=3,
-    examine_every=1,
     locating_steps=2,
     refresh_periods=(1, 6),
     agreement=3.0,

@@ -132,7 +132,8 @@ def forecast(course: Course, camera: Camera) -> Forecast:
     # A point that was just marked may be on the ground, or on what the camera follows.
     jerk = (drift - course.drift).where(~fresh, drift)
     stopped = course.last_seen + camera.shift(course.last_seen) * grounded
-    heading = stopped.where(grounded, course.heading + course.pace)
+    # What covers a point may fill the picture, and then its motion is taken for the camera's.
+    heading = stopped.where(grounded & course.departed[:, None], course.heading + course.pace)
     guess = stopped.where(grounded, steady)
     cut_off = torch.zeros_like(course.departed)
     if camera.gists and (camera.cut or course.shot.any()):

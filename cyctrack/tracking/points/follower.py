@@ -133,28 +133,51 @@ class Follower:
         if not self.viewer.may_glide(view.frame):
             return self._search(memory, view, motion, ahead, hidden)
         estimate, easy = glide(memory.templates, ahead, motion)
-        easy &= (memory.turning.spin.abs() < STEADY_SPIN) & ~memory.templates.score.isposinf()
-        easy |= self.viewer.preset.glides == "always"
+        fit = self._align(memory, view, estimate)
+        easy = (easy & self._is_plain(memory, fit)) | (self.viewer.preset.glides == "always")
         if hidden is not None:
             easy &= ~hidden
         if easy.all():
-            return self._glide(memory, view, motion, ahead, estimate)
+            return self._glide(memory, view, motion, ahead, estimate, fit)
         if not easy.any():
             return self._search(memory, view, motion, ahead, hidden)
         hard, rest = (~easy).nonzero()[:, 0], easy.nonzero()[:, 0]
         parts = memory[hard], memory[rest]
-        searched = self._search(parts[0], view, motion, ahead.of(hard), None if hidden is None else hidden[hard])
-        glided = self._glide(parts[1], view, motion, ahead.of(rest), Estimate(*(part[rest] for part in estimate)))
+        searched = self._search(
+            parts[0], view, motion, ahead.of(hard), None if hidden is None else hidden[hard]
+        )
+        glided = self._glide(
+            parts[1],
+            view,
+            motion,
+            ahead.of(rest),
+            Estimate(*(part[rest] for part in estimate)),
+            fit and Fit(*(part[rest] for part in fit)),
+        )
         memory[hard], memory[rest] = parts
         return Sighting.join([searched, glided])[torch.cat([hard, rest]).argsort()]
 
+    def _is_plain(self, memory: Memory, fit: Fit | None) -> Tensor:
+        """(N,): whether no stage but the network's has a reason to look at each point."""
+        small = memory.movers.on_speck
+        if memory.close_ups and fit:
+            small = (small | memory.close_ups.small) & (fit.misfit > MISFIT_ABOVE)
+        fresh = memory.templates.score.isposinf()
+        return ~(small | fresh) & (memory.turning.spin.abs() < STEADY_SPIN)
+
     def _glide(
-        self, memory: Memory, view: View, camera: Camera, ahead: Forecast, estimate: Estimate
+        self,
+        memory: Memory,
+        view: View,
+        camera: Camera,
+        ahead: Forecast,
+        estimate: Estimate,
+        fit: Fit | None,
     ) -> Sighting:
         xy, score = estimate.xy, estimate.score.masked_fill(memory.blank, -torch.inf)
         advance(memory.templates, ahead, xy, score, camera, self.viewer.working_size)
         memory.templates.ages += 1
-        source_xy = self._polish(memory, view, estimate, self._align(memory, view, estimate))
+        source_xy = self._polish(memory, view, estimate, fit)
         memory.turning.coast()
         unknown, none = torch.full_like(score, torch.nan), torch.zeros_like(score)
         return Sighting(source_xy, xy, score, unknown, unknown, none, memory.turning.angle.clone())
@@ -270,23 +293,26 @@ class Follower:
         self.matcher.renew(
             memory.templates, frame, Matched(renewed, trust, matched.mark_score), moved
         )
-        if memory.patches and fit and view.luma is not None:
-            if len(rows := (visible & (xy != rough.xy).any(1)).nonzero()[:, 0]):
-                memory.patches.correction[rows] = 0
-                start, spin = self.viewer.to_source(xy[rows]), memory.turning.spin[rows]
-                closer = subpixel.align(memory.patches[rows], view.luma, start, spin)
-                for values, better in zip(fit, closer, strict=True):
-                    values[rows] = better
+        rows = (visible & (xy != rough.xy).any(1)).nonzero()[:, 0]
+        if memory.patches and fit and view.luma is not None and len(rows):
+            memory.patches.correction[rows] = 0
+            start, spin = self.viewer.to_source(xy[rows]), memory.turning.spin[rows]
+            closer = subpixel.align(memory.patches[rows], view.luma, start, spin)
+            for values, better in zip(fit, closer, strict=True):
+                values[rows] = better
         source_xy = self._polish(memory, view, estimate, fit)
-        memory.turning.commit(frame, xy, visible)
+        if self.viewer.preset.turns:
+            memory.turning.commit(frame, xy, visible)
         if view.foreground:
             memory.movers.commit(view.foreground, xy, visible, memory.turning.angle)
         return source_xy
 
     def _polish(self, memory: Memory, view: View, estimate: Estimate, fit: Fit | None) -> Tensor:
-        """The (N, 2) source positions of `estimate`, improved by the `fit` of the source's pixels."""
+        """The (N, 2) source positions of `estimate`, improved by the source's own pixels."""
         source_xy = self.viewer.to_source(estimate.xy)
         if not (memory.patches and fit) or view.luma is None:
             return source_xy
         spread = estimate.variance.sqrt().clamp(subpixel.MIN_SPREAD, 1) * self.viewer.scale.max()
-        return subpixel.refine(memory.patches, fit, view.luma, source_xy, spread, estimate.score > 0)
+        return subpixel.refine(
+            memory.patches, fit, view.luma, source_xy, spread, estimate.score > 0
+        )

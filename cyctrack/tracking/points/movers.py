@@ -96,6 +96,10 @@ class Movers(Rows):
     def moving(self) -> Tensor:
         return self.standout > STANDS_OUT
 
+    @property
+    def on_speck(self) -> Tensor:
+        return self.moving & (self.speck > STEADY)
+
     def bonus(self, foreground: Foreground) -> tuple[Tensor, Tensor] | None:
         """For `Matcher.find`."""
         if not self.moving.any():
@@ -118,7 +122,7 @@ class Movers(Rows):
         """The likeliest speck for each point that is on one, and has turned by (N,) `angle`."""
         travels = self.origin[:, 0].isinf() | course.score.isposinf()
         travels |= length(course.pace) > BRISK
-        rows = (self.moving & (self.speck > STEADY) & travels & ~ahead.cut_off).nonzero()[:, 0]
+        rows = (self.on_speck & travels & ~ahead.cut_off).nonzero()[:, 0]
         if not len(rows) or not len(foreground.specks.xy):
             return None
         centres, strengths, _ = foreground.specks

@@ -166,11 +166,6 @@ class Matcher:
     ) -> Match:
         """Match the latest templates. Only the hard points get more than one step."""
         settings, latest = self.settings, memory.looks.values[:, LATEST]
-        if not settings.locating_steps:
-            due = memory.ages[:, MARK] % (2 * settings.examine_every) == 0
-            lost = (due & (memory.hidden_for > 0)).nonzero()[:, 0]
-            spots = self._seek(memory, frame, ahead, lost, turned, bonus)[1]
-            return self.match(latest, frame, ahead.xy.index_put((lost,), spots))
         match = self.match(latest, frame, ahead.xy)
         unsure = (match.logit < SEARCH_BELOW) | (memory.hidden_for > 0)
         hard = (unsure | (length(match.xy - ahead.xy) > SETTLED)).nonzero()[:, 0]
@@ -240,8 +235,6 @@ class Matcher:
         doubtful = ~(hopeless | (easy & (length(xy - ahead.xy) < SETTLED)))
         if turned:
             doubtful |= turned.rows
-        if settings.examine_every > 1:
-            doubtful &= memory.ages[:, MARK] % settings.examine_every == 0
         variance = memory.variances[:, LATEST] + (2 * log_error).exp()
         trust, mark_score = score + settings.caution, torch.full_like(score, torch.nan)
         if len(rows := doubtful.nonzero()[:, 0]):

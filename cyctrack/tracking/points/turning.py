@@ -89,7 +89,16 @@ class Turning(Rows):
         angle, spin, looks_angle = (torch.zeros(len(memory)) for _ in range(3))
         rings = _rings(view.encoded, memory.xy)[:, None].repeat(1, 2, 1, 1)
         looks = Looks(memory.looks.values[:, MARK].clone())
-        return cls(angle, spin, rings, torch.ones_like(angle), windows, memory.xy - corners, looks, looks_angle)
+        return cls(
+            angle,
+            spin,
+            rings,
+            torch.ones_like(angle),
+            windows,
+            memory.xy - corners,
+            looks,
+            looks_angle,
+        )
 
     def marks(self, network: Network, matcher: Matcher) -> Turned | None:
         """The marks as they should look on the next frame, if any has turned."""
@@ -114,7 +123,9 @@ class Turning(Rows):
     def commit(self, frame: Encoded, xy: Tensor, visible: Tensor) -> None:
         """Measure the turn of the (N,) `visible` points, at (N, 2) positions of the new frame."""
         now, expected = _rings(frame, xy), self.angle + self.spin
-        angles, alike = _angles(self.rings, now, torch.stack([expected, self.spin * self.rings_age], dim=1))
+        angles, alike = _angles(
+            self.rings, now, torch.stack([expected, self.spin * self.rings_age], dim=1)
+        )
         (absolute, step), (anchored, stepped) = (
             angles.T,
             ((alike > ALIKE_ABOVE) & visible[:, None]).T,
