@@ -24,6 +24,8 @@ from cyctrack.editor.messages import Orders, Settings
 from cyctrack.editor.payloads import Standing
 from cyctrack.editor.worker import Worker
 from cyctrack.io.video.opening import open_video
+from cyctrack.learning import teaching
+from cyctrack.learning.learner import Learner
 from cyctrack.tracking.sweep import Sweep
 
 STAMPS = [0, 40, 70, 130, 160, 210, 240, 300]
@@ -166,6 +168,10 @@ def marks(*rows):
     return Queries.from_marks(Mark("test", x, y, frame, name) for name, frame, x, y in rows)
 
 
+def new_worker():
+    return Worker(Settings(Path("clip.npy")), Path("a.csv"), None, None)
+
+
 def follow(worker, orders):
     """Give a worker its orders in this process, and return the tracks that it ends with."""
     reports = []
@@ -177,7 +183,6 @@ def follow(worker, orders):
 
 def test_only_what_has_changed_is_tracked_again_even_after_reopening(monkeypatch):
     np.save("clip.npy", sliding())
-    new_worker = lambda: Worker(Settings(Path("clip.npy")), Path("a.csv"), None, None)  # noqa: E731
     stepped, step = [], Sweep.step
     monkeypatch.setattr(Sweep, "step", lambda *a: (stepped.append(a[1].frame.index), step(*a)))
     first = follow(new_worker(), Orders(0, marks(("a", 0, 30, 30), ("a", 4, 36, 27)), 4, False))
@@ -189,6 +194,24 @@ def test_only_what_has_changed_is_tracked_again_even_after_reopening(monkeypatch
     assert not stepped and again.ids == ["paw"] and np.array_equal(again.tracks, first.tracks)
     follow(worker, Orders(1, marks(*renamed, ("paw", 6, 39, 25.5)), 6, False))
     assert set(stepped) == {4, 5, 6, 7}
+
+
+def test_a_model_is_saved_reopened_and_refined_and_track_agrees(monkeypatch):
+    monkeypatch.setattr(teaching, "MAX_STEPS", 6)
+    np.save("clip.npy", sliding())
+    rows, more = [("a", 0, 30, 30)], [("a", 0, 30, 30), ("a", 6, 39, 25.5)]
+    learned = follow(new_worker(), Orders(0, marks(*rows), 0, True))
+    Path("a.csv").write_text("id,frame,x,y\na,0,30,30\n")
+    assert np.array_equal(learned.tracks, cyctrack.track("clip.npy", "a.csv", learn=True).tracks)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "steps", None)
+        again = follow(worker := new_worker(), Orders(0, marks(*rows), 0, True))
+    assert np.array_equal(again.tracks, learned.tracks)
+    refined = follow(worker, Orders(1, marks(*more), 6, True))
+    Path("a.csv").write_text("id,frame,x,y\na,0,30,30\na,6,39,25.5\n")
+    expected = cyctrack.track("clip.npy", "a.csv", weights=worker.model_file)
+    np.testing.assert_allclose(refined.tracks, expected.tracks, atol=0.01)
 
 
 def test_the_timeline_hides_no_doubtful_frame():

@@ -190,7 +190,7 @@ function press(event) {
   const action = Object.values(ACTIONS).find(({ keys }) => keys?.includes(key));
   if (!action) return;
   event.preventDefault();
-  update({ pointer: null });
+  update({ pointer: null, hovered: null });
   if (isPossible(action)) action.run();
 }
 

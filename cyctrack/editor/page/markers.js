@@ -62,6 +62,7 @@ export function drawMarker(pen, at, { standing, marked }, radius) {
     pen.fillStyle = colour;
     return pen.fill();
   }
+  if (standing === HIDDEN) outline(pen, SHADOW, 0.5);
   pen.setLineDash(standing === HIDDEN ? [2, 3] : []);
   outline(pen, colour, radius < OPEN_RADIUS ? 1.25 : 2);
   pen.setLineDash([]);
@@ -107,7 +108,7 @@ export function drawTrail(pen, point, frame, toScreen) {
  */
 export function drawLabel(pen, text, at, taken, strong) {
   const short = text.length > MAX_LABEL ? `${text.slice(0, MAX_LABEL - 1)}…` : text;
-  const [width, height, gap] = [pen.measureText(short).width + 10, 18, 11];
+  const [width, height, gap] = [pen.measureText(short).width + 10, 18, strong ? 10 : 6];
   const boxes = [at.y - gap - height, at.y + gap].flatMap((y) =>
     [at.x + gap, at.x - gap - width].map((x) => new DOMRect(x, y, width, height)),
   );

@@ -45,9 +45,11 @@ export function paintPlot() {
     if (value > high) high = value;
   }
   if (high < low) return;
+  // Without a scale y runs down the picture, so a thing that rises would otherwise be seen to fall.
+  const top = quantity.value === "y" && !app.server.scale ? low : high;
   /** @param {number} value */
   const yOf = (value) =>
-    height - MARGIN - ((value - low) / (high - low || 1)) * (height - 2 * MARGIN);
+    MARGIN + (Math.abs(value - top) / (high - low || 1)) * (height - 2 * MARGIN);
   pen.fillStyle = COLOURS.line;
   for (const value of [low, high]) pen.fillRect(PADDING, yOf(value), span.width, 1);
   pen.beginPath();

@@ -73,7 +73,10 @@ function press(event) {
 function move(event) {
   const place = placeOf(event);
   if (app.line && app.mode === "scale") app.line = [app.line[0], inside(place)];
-  if (gesture && (gesture.moved || apart(event, gesture.start) > SLIP / (gesture.grabbed ? 3 : 1))) {
+  if (
+    gesture &&
+    (gesture.moved || apart(event, gesture.start) > SLIP / (gesture.grabbed ? 3 : 1))
+  ) {
     const [before, grabbed] = [placeOf(gesture.last), gesture.grabbed];
     const [x, y] = [place.x - before.x, place.y - before.y];
     Object.assign(gesture, { moved: true, last: event });

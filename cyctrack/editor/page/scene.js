@@ -42,7 +42,7 @@ function paintOverlay() {
   const rank = (name) => 2 * Number(name === app.selected) + Number(name === app.hovered);
   placed.sort((one, other) => rank(other.point.name) - rank(one.point.name));
   const crowded = placed.length > MAX_NAMED;
-  const taken = placed.map(({ at }) => new DOMRect(at.x - 7, at.y - 7, 14, 14));
+  const taken = placed.map(({ at }) => new DOMRect(at.x - 5, at.y - 5, 10, 10));
   for (const { point, seen, at } of placed.toReversed()) {
     const chosen = rank(point.name) > 0;
     if (chosen || placed.length <= MAX_TRAILS) drawTrail(pen, point, shownFrame(), toScreen);

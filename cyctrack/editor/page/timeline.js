@@ -64,8 +64,9 @@ function paintRuler() {
   pen.fillStyle = COLOURS.doubtful;
   // With more rows than fit, the ruler sums them up.
   if (timeline.scrollHeight > timeline.clientHeight) {
+    const most = Math.max(...doubt);
     doubt.forEach((share, column) => {
-      pen.globalAlpha = share && 0.2 + 0.8 * share;
+      pen.globalAlpha = share && 0.15 + (0.85 * share) / most;
       pen.fillRect(edgeOf(column), height - 4, edgeOf(column + 1) - edgeOf(column), 4);
     });
   }
