@@ -27,7 +27,8 @@ from cyctrack.parallel import Workers, in_background
 from cyctrack.tracking.camera import Camera
 from cyctrack.tracking.picking import renew
 from cyctrack.tracking.points.belief import Belief
-from cyctrack.tracking.points.follower import Follower, Memory
+from cyctrack.tracking.points.follower import Follower
+from cyctrack.tracking.points.memory import Memory
 from cyctrack.tracking.points.point_set import PointSet
 from cyctrack.tracking.presets import Preset, get_preset
 from cyctrack.tracking.views import View, Viewer

@@ -1,6 +1,7 @@
 """How the whole picture moves from one frame to the next, and whether the shot was cut."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -78,10 +79,9 @@ def there_and_back(
 
     Positions are pixel indices. A change is the grey levels by which the patches still differ.
     """
-    flow = {**settings, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
-    there, found, change = cv2.calcOpticalFlowPyrLK(before, after, starts, guesses.copy(), **flow)  # type: ignore[call-overload]
-    home = there - guesses + starts
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, home, **flow)  # type: ignore[call-overload]
+    flow: Any = partial(cv2.calcOpticalFlowPyrLK, flags=cv2.OPTFLOW_USE_INITIAL_FLOW, **settings)
+    there, found, change = flow(before, after, starts, guesses.copy())
+    back, returned, _ = flow(after, before, there, there - guesses + starts)
     misses = np.where((found & returned)[:, 0], np.hypot(*(back - starts).T), np.inf)
     return there, misses, change[:, 0]
 

@@ -17,7 +17,8 @@ from torch import Tensor
 from cyctrack.parallel import Workers
 from cyctrack.tracking.camera import Camera
 from cyctrack.tracking.legs import Legs
-from cyctrack.tracking.points.follower import Follower, Memory, Sighting
+from cyctrack.tracking.points.follower import Follower
+from cyctrack.tracking.points.memory import Memory, Sighting
 from cyctrack.tracking.points.point_set import PointSet
 from cyctrack.tracking.points.return_trip import HOP, Retraced, return_trips
 from cyctrack.tracking.points.rows import Rows

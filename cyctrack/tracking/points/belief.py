@@ -16,7 +16,7 @@ from torch import Tensor
 
 from cyctrack.model.sampling import length
 from cyctrack.tracking.points.estimate import CALIBRATION
-from cyctrack.tracking.points.follower import Sighting
+from cyctrack.tracking.points.memory import Sighting
 from cyctrack.tracking.points.return_trip import Retraced
 from cyctrack.tracking.points.rows import Rows
 

@@ -3,9 +3,6 @@
 No point's result depends on any other point. Lengths are working pixels, and scores are log odds.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import torch
 from torch import Tensor
 
@@ -17,13 +14,13 @@ from cyctrack.tracking.points.close_up import CloseUps
 from cyctrack.tracking.points.course import LEAP, Forecast, advance, forecast, guided, refinding
 from cyctrack.tracking.points.estimate import Estimate, fuse
 from cyctrack.tracking.points.gliding import glide
+from cyctrack.tracking.points.memory import Guide, Memory, Sighting
 from cyctrack.tracking.points.movers import LEFT_BEHIND, Movers
 from cyctrack.tracking.points.neighbours import Neighbours
 from cyctrack.tracking.points.plain import doubted
 from cyctrack.tracking.points.rivals import Rivals
-from cyctrack.tracking.points.rows import Rows
-from cyctrack.tracking.points.subpixel import Fit, Patches
-from cyctrack.tracking.points.templates import LATEST, MARK, Matched, Matcher, Templates
+from cyctrack.tracking.points.subpixel import Fit
+from cyctrack.tracking.points.templates import LATEST, MARK, Matched, Matcher
 from cyctrack.tracking.points.turning import Turning
 from cyctrack.tracking.views import View, Viewer
 
@@ -45,56 +42,6 @@ STEADY_SPIN = 0.05
 """Radians a frame, beyond which a point does not glide."""
 BLANK_BELOW = 4
 """Levels between the darkest and lightest pixels round a mark: there is nothing to follow."""
-
-
-@dataclass
-class Memory(Rows):
-    """All that is kept of N points, stage by stage. It does not grow with the video."""
-
-    templates: Templates
-    turning: Turning
-    movers: Movers
-    blank: Tensor
-    """(N,): whether the mark is on nothing at all."""
-    rivals: Rivals | None
-    neighbours: Neighbours | None
-    patches: Patches | None
-    close_ups: CloseUps | None
-
-
-@dataclass
-class Sighting(Rows):
-    """N points on one frame, with the evidence that their confidence is made from."""
-
-    source_xy: Tensor
-    """(N, 2) source pixels."""
-    xy: Tensor
-    """(N, 2) working pixels."""
-    score: Tensor
-    """(N,) of being visible, by this frame alone."""
-    mark_score: Tensor
-    """(N,) of the mark's template; NaN if it was not needed."""
-    lead: Tensor
-    """(N,): how much more each resembles its mark than its rivals; NaN if it glided."""
-    refound: Tensor
-    """(N,) in 0..1: how far each was lost and found again."""
-    angle: Tensor
-    """(N,) radians that each has turned since its mark."""
-
-    @classmethod
-    def of_marks(cls, source_xy: Tensor, xy: Tensor) -> Self:
-        sure, none = torch.full((len(xy),), torch.inf), torch.zeros(len(xy))
-        return cls(source_xy, xy, sure, sure, none, none, none)
-
-
-@dataclass
-class Guide(Rows):
-    """What is known beforehand of N points' step, in place of their own course and the camera's."""
-
-    xy: Tensor
-    """(N, 2) working pixels."""
-    turn: Tensor
-    """(N,) radians."""
 
 
 class Follower:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from cyctrack.tracking.camera import Camera
-from cyctrack.tracking.points.follower import Follower, Guide, Memory, Sighting
+from cyctrack.tracking.points.follower import Follower
+from cyctrack.tracking.points.memory import Guide, Memory, Sighting
 from cyctrack.tracking.points.neighbours import OFFSETS
 from cyctrack.tracking.views import View
 

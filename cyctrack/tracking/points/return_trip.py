@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from cyctrack.model.sampling import length
-from cyctrack.tracking.points.follower import Follower, Guide, Sighting
+from cyctrack.tracking.points.follower import Follower
+from cyctrack.tracking.points.memory import Guide, Sighting
 from cyctrack.tracking.points.point_set import PointSet
 from cyctrack.tracking.points.rows import Rows
 from cyctrack.tracking.views import View
