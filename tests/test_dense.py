@@ -12,6 +12,7 @@ from cyctrack.io.exports.flow_files import FlowField, colour_wheel, read_flo
 from cyctrack.io.masks import read_mask
 from cyctrack.io.video.opening import open_video
 from cyctrack.model.sampling import pixel_centres
+from cyctrack.tracking import variational
 
 VELOCITY = np.array([1.5, -0.75])
 
@@ -41,6 +42,35 @@ def test_frame_to_frame_flow_is_in_source_pixels(network, resolution):
     assert np.linalg.norm(fields[1].flow - VELOCITY, axis=-1)[4:-4, 4:-4].mean() < 0.15
     assert fields[1].visible[4:-4, 4:-4].mean() > 0.95
     assert not fields[1].visible[:, -1].any()
+
+
+def test_pixels_about_to_be_covered_are_hidden(network):
+    frames, labels = discs(3)
+    (field,) = cyctrack.flow(frames[::2], weights=network)
+    assert field.visible[(labels[0] == 0) & (labels[2] > 0)].mean() < 0.35
+    assert field.visible[~labels.any(axis=0)].mean() > 0.9
+
+
+def test_next_to_nothing_is_visible_across_a_cut(network):
+    frames = np.stack([sliding(1, (192, 128), seed=seed)[0] for seed in (3, 4)])
+    (field,) = cyctrack.flow(frames, weights=network)
+    assert field.visible.mean() < 0.1
+
+
+@pytest.mark.parametrize(("size", "source"), [((1, 1), None), ((900, 2), None), ((3, 70), 0)])
+def test_a_blank_video_of_any_size_has_finite_flow(network, size, source):
+    *_, field = cyctrack.flow(np.zeros((3, *size[::-1], 3), np.uint8), source, network)
+    assert field.flow.shape == (*size[::-1], 2) and np.isfinite(field.flow).all()
+
+
+def test_refinement_mends_rough_flow_without_seams_between_strips(monkeypatch):
+    source, target = np.ascontiguousarray(sliding(2, velocity=(1.5, -11))[..., 1])
+    truth = np.full((64, 96, 2), (1.5, -11), np.float32)
+    rough = truth + np.random.default_rng(0).normal(0, 0.4, truth.shape).astype(np.float32)
+    whole = variational.refine(rough, source, target, 2)
+    monkeypatch.setattr(variational, "STRIP_PIXELS", 96 * 16)
+    assert np.abs(variational.refine(rough, source, target, 2) - whole).max() < 0.02
+    assert np.linalg.norm(whole - truth, axis=-1)[16:-4, 4:-4].mean() < 0.15
 
 
 def test_flow_from_one_frame_reaches_the_others_and_sees_cover(network):

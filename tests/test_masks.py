@@ -43,6 +43,13 @@ def test_masks_are_empty_in_another_scene_and_come_back_with_their_shot(network,
     assert worst(found, regions) > 0.75
 
 
+def test_two_shots_that_each_have_a_mask_may_alternate(network):
+    parts = [shot(3), shot(3, (140, 80), ground=5), shot(3, (60, 50)), shot(3, (120, 70), ground=5)]
+    frames, regions = (np.concatenate(part) for part in zip(*parts, strict=True))
+    results = cyctrack.segment(frames, {0: regions[0], 3: regions[3]}, network, resolution=SIZE[1])
+    assert worst([result.labels > 0 for result in results], regions) > 0.75
+
+
 def test_an_object_that_has_left_meanwhile_is_not_found_when_the_shot_is_back(network):
     frames, regions = shot(3)
     video = np.concatenate([frames, shot(2, ground=5)[0], shot(4, start=(-90, 0))[0]])

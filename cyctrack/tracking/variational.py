@@ -21,11 +21,9 @@ FURTHER_OCTAVE = 1.3
 """Frames this much wider than the flow are first refined at half their size."""
 STEPS = 3
 """Reweightings after each warp. Another warp gains more than further ones."""
-LARGE_FRAME = 2**20
-"""Pixels. Larger frames get a single warp at their own size, to save time."""
-STRIP_PIXELS = 2**18
+STRIP_PIXELS = 2**19
 """The solver holds some 40 planes, so it takes a large frame a strip at a time."""
-OVERLAP = 8
+OVERLAP = 12
 """Rows beyond its flow's reach that a strip shares with the next, so that no seam shows."""
 
 
@@ -48,9 +46,10 @@ def refine(flow: Vectors, source: Pixels, target: Pixels, warps: int) -> Vectors
     refined, height = np.empty_like(flow), len(flow)
     rows = math.ceil(height / math.ceil(source.size / STRIP_PIXELS))
     for top in range(0, height, rows):
-        reach = cv2.norm(flow[top : top + rows, :, 1], cv2.NORM_INF) if rows < height else 0
+        reach = np.abs(flow[top : top + rows : 4, ::4, 1]).max()
         margin = math.ceil(reach) + OVERLAP
-        strip = slice(max(top - margin, 0), top + rows + margin)
+        # The solver sweeps a chessboard, whose colours an odd first row would swap.
+        strip = slice(max(top - margin, 0) // 2 * 2, top + rows + margin)
         part = flow[strip].copy()
         for _ in range(warps):
             solver.calc(source[strip], target[strip], part)
@@ -65,5 +64,5 @@ def refine_upward(flow: Vectors, source: Pixels, target: Pixels, warps: int) -> 
         half = width // 2, height // 2
         halves = (cv2.resize(grey, half, interpolation=cv2.INTER_AREA) for grey in (source, target))
         flow = refine_upward(flow, next(halves), next(halves), warps)
-    flow = resize_vectors(flow, (width, height))
-    return refine(flow, source, target, 1 if source.size > LARGE_FRAME else warps)
+        warps = math.ceil(warps / 2)  # here they cost four times as much, and have less to mend
+    return refine(resize_vectors(flow, (width, height)), source, target, warps)

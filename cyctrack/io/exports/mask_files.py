@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
+
 from cyctrack.data.coordinates import Pixels
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path, names_folder
@@ -34,12 +36,19 @@ def _folder_writer(path: Path, palette: Pixels) -> Iterator[Write]:
         )
 
 
+def _overlay(found: Segmented, palette: Pixels) -> Pixels:
+    """Only the objects' bounding box is tinted, and a pixel round it that closes their outline."""
+    pixels = found.frame.rgb().copy()
+    left, top, width, height = cv2.boundingRect(found.labels)
+    box = slice(max(top - 1, 0), top + height + 1), slice(max(left - 1, 0), left + width + 1)
+    pixels[box] = tint(pixels[box], Mask(found.labels[box], palette))
+    return pixels
+
+
 @contextmanager
 def _video_writer(path: Path, video: Video, palette: Pixels) -> Iterator[Write]:
     with outward_movie_writer(path, video) as write:
-        yield lambda found: write(
-            tint(found.frame.rgb(), Mask(found.labels, palette)), found.frame.time, found.backward
-        )
+        yield lambda found: write(_overlay(found, palette), found.frame.time, found.backward)
 
 
 def mask_writer(path: Path, video: Video, palette: Pixels) -> AbstractContextManager[Write]:

@@ -20,9 +20,9 @@ from cyctrack.model.frames import Encoded
 from cyctrack.tracking.masks import shots
 from cyctrack.tracking.masks.edges import PRESENT, Window, snapped, window_of
 from cyctrack.tracking.masks.hops import Floats, Hop, read_at, warp
-from cyctrack.tracking.masks.memory import Cells, Memory, grid
+from cyctrack.tracking.masks.memory import MAX_GIVEN, Cells, Memory, grid
 
-REMEMBER_EVERY = 6
+REMEMBER_EVERY = 8
 """Frames between those that the memory takes."""
 MARGIN = 24
 """Working pixels round the objects within which they may have spread."""
@@ -32,6 +32,8 @@ FINEST, FAR_CELLS = 3.0, 1024
 """Their least spacing in pixels, and how many more sample the rest of a given frame."""
 LOST_BELOW = 0.4
 """An object is looked for everywhere when the flow explains less than this share of it."""
+FLOW_FAILS = 20
+"""Grey levels of change, as in a whip pan, at which the flow alone carries nothing."""
 MOTION_WEIGHT = 0.08
 """Similarity added for moving as a label does. It keeps still ground off a passing object."""
 MOTION_BINS = 32
@@ -57,6 +59,18 @@ class Sight:
 
     def cells(self, xy: Floats) -> Cells:
         return Cells.at(xy, self.encoded(), self.picture)
+
+
+class _Shot(NamedTuple):
+    """How a shot of the objects was left."""
+
+    earlier: Sight
+    latest: Sight
+    shares: Floats
+    """(K, H, W), on `latest`."""
+
+    def shows(self, sight: Sight) -> bool:
+        return shots.same_shot(self.earlier.encoded(), self.latest.encoded(), sight.encoded())
 
 
 class _Surroundings(NamedTuple):
@@ -108,16 +122,16 @@ class MaskCarrier:
 
     def __init__(self, sight: Sight, shares: Floats) -> None:
         self.memory = Memory(1 + len(shares))
-        self.usual_change = 0.0
+        self.usual_change, self.away = 0.0, False
+        self.other_shots: list[_Shot] = []
+        """Those besides the latest in which a mask was given."""
         self.tell(sight, shares)
 
     def tell(self, sight: Sight, shares: Floats) -> None:
         """Take these shares as the truth for the current frame."""
-        self.latest = self.examined = self.earlier = sight
-        """The last frame of the objects' shot, and the last two that were examined."""
-        self.shares = self.examined_shares = shares
-        self.origins: Floats | None = None
-        """Where the latest frame's pixels were on the examined one."""
+        if self.away:
+            self.other_shots = [*self.other_shots, self._shot()][1 - MAX_GIVEN :]
+        self._resume(_Shot(sight, sight, shares))
         self.away, self.unremembered = False, 0
         size = shares.shape[2], shares.shape[1]
         xy = grid((0, 0), size, max(math.sqrt(math.prod(size) / FAR_CELLS), FINEST)).reshape(-1, 2)
@@ -131,13 +145,17 @@ class MaskCarrier:
             hop = Hop.between(self.latest.picture, sight.picture)
         change = hop.change
         jumped = shots.jumps(change, self.usual_change)
-        earlier = self.earlier if self.examined is self.latest else self.examined
-        if jumped and not shots.same_shot(
-            *(one.encoded() for one in (earlier, self.latest, sight))
-        ):
+        if jumped and not self._shot().shows(sight):
             self.away = True
-            return np.zeros_like(self.shares)
-        due |= jumped or self.away or hop.light is not None
+            known = next((shot for shot in self.other_shots if shot.shows(sight)), None)
+            if known is None:
+                return np.zeros_like(self.shares)
+            self.other_shots = [
+                one for one in (*self.other_shots, self._shot()) if one is not known
+            ]
+            self._resume(known)
+            hop = Hop.between(known.latest.picture, sight.picture)
+        due |= jumped or self.away or change > FLOW_FAILS or hop.light is not None
         if not (self.away or hop.light):
             self.usual_change = (self.usual_change + change) / 2
         self.latest, self.away = sight, False
@@ -145,10 +163,20 @@ class MaskCarrier:
         self._carry(hop)
         explained = (self.shares * hop.explained).sum(axis=(1, 2))
         lost = explained <= LOST_BELOW * areas.clip(1)
-        if not (due or (lost & (areas > FINEST**2)).any()):
-            return self.shares
-        self._examine(sight, hop, lost)
+        if due or (lost & (areas > FINEST**2)).any():
+            self._examine(sight, hop, lost)
         return self.shares
+
+    def _shot(self) -> _Shot:
+        earlier = self.earlier if self.examined is self.latest else self.examined
+        return _Shot(earlier, self.latest, self.shares)
+
+    def _resume(self, shot: _Shot) -> None:
+        self.earlier, self.examined, self.latest = shot.earlier, shot.latest, shot.latest
+        """The last two frames that were examined, and the last frame of the objects' shot."""
+        self.shares = self.examined_shares = shot.shares
+        self.origins: Floats | None = None
+        """Where the latest frame's pixels were on the examined one."""
 
     def _carry(self, hop: Hop) -> None:
         self.memory.follow(hop)

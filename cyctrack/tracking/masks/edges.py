@@ -47,7 +47,9 @@ def _guided(share: Floats, picture: Pixels) -> Floats:
     ]
     determinant = sum(spread[0, i] * cofactors[0][i] for i in range(3))
     shared = [mean(channels[i] * share) - means[i] * level for i in range(3)]
-    slopes = [sum(row[i] * shared[i] for i in range(3)) / determinant for row in cofactors]
+    slopes: list[Any] = [
+        sum(row[i] * shared[i] for i in range(3)) / determinant for row in cofactors
+    ]
     fitted = cv2.resize(level - sum(slopes[i] * means[i] for i in range(3)), size)
     for slope, channel in zip(slopes, channels, strict=True):
         fitted += cv2.resize(slope, size) * channel

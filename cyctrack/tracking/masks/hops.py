@@ -25,18 +25,19 @@ CHANGE_QUANTILE = 0.8
 
 @lru_cache(maxsize=2)
 def _indices(height: int, width: int) -> Floats:
-    return np.stack(np.indices((height, width), np.float32)[::-1], axis=-1)
+    return np.stack(list(np.indices((height, width), np.float32)[::-1]), axis=-1)
 
 
 def warp(field: NDArray[Any], origins: Floats) -> NDArray[Any]:
     """Read an (H, W) or (H, W, C) field at (H, W, 2) columns and rows."""
-    return cv2.remap(field, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(field, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def read_at(field: NDArray[Any], xy: Floats) -> NDArray[Any]:
     """The pixels of an (H, W, ...) field under (N, 2) positions, or nearest to them."""
     columns, rows = xy.astype(np.intp).T
-    return np.asarray(field[rows.clip(0, len(field) - 1), columns.clip(0, field.shape[1] - 1)])
+    places = np.ravel_multi_index((rows, columns), field.shape[:2], mode="clip")
+    return field.reshape(-1, *field.shape[2:]).take(places, axis=0)
 
 
 def _flow(source: Pixels, target: Pixels) -> Floats:
@@ -49,9 +50,9 @@ def _flow(source: Pixels, target: Pixels) -> Floats:
     )
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     solver.setFinestScale(1)
-    solver.setPatchStride(4)
-    solver.setGradientDescentIterations(12)
-    solver.setVariationalRefinementIterations(2)
+    solver.setPatchStride(6)
+    solver.setGradientDescentIterations(8)
+    solver.setVariationalRefinementIterations(1)
     return np.asarray(solver.calc(first, second, None)[:height, :width])  # type: ignore[call-overload]
 
 
@@ -91,4 +92,4 @@ class Hop(NamedTuple):
 
     def moves(self, xy: Floats) -> Floats:
         """(N, 2): how far what is now at (N, 2) positions has come."""
-        return read_at(_indices(*self.residual.shape), xy) - read_at(self.origins, xy)  # type: ignore[no-any-return]
+        return read_at(_indices(*self.residual.shape), xy) - read_at(self.origins, xy)

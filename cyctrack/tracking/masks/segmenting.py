@@ -21,8 +21,8 @@ from cyctrack.tracking.masks.edges import labelled, snapped
 from cyctrack.tracking.masks.hops import Floats, Hop
 from cyctrack.tracking.views import Viewer, encode
 
-EXAMINE_EVERY = 3
-"""Frames. The network sees no others, unless the flow fails. More often is no more accurate."""
+EXAMINE_EVERY = 4
+"""Frames. The network sees no others, unless the flow fails."""
 
 
 def _checked(masks: Mapping[int, ArrayLike], size: Size) -> dict[int, Pixels]:
