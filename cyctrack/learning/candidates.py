@@ -38,8 +38,6 @@ class Candidates(NamedTuple):
     """(T, N, K, 2) working pixels."""
     chance: Floats
     """(T, N, K), by the detector alone."""
-    blur: Floats
-    """(T, N, K) working pixels: how far the heatmap is spread round each."""
     step: Floats
     """(T, N, K, 2): how the picture there moves to the next frame, or NaN if that is unclear."""
     absent: Floats
@@ -50,8 +48,8 @@ class Candidates(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _peaks(logits: Tensor, guided: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`xy`, `chance`, `blur` and `absent` of (N, h, w) log odds and (N, 2) guided positions."""
+def _peaks(logits: Tensor, guided: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`xy`, `chance` and `absent` of (N, h, w) log odds and (N, 2) guided positions."""
     total = functional.softplus(logits.flatten(1).logsumexp(1))
     padded = functional.pad(logits, [SPAN // 2] * 4, value=-torch.inf)
     rows = padded.unfold(1, SPAN, 1).amax(-1).unfold(2, SPAN, 1).amax(-1)
@@ -65,11 +63,10 @@ def _peaks(logits: Tensor, guided: Tensor) -> tuple[Tensor, Tensor, Tensor, Tens
     values = padded[point, cells[..., 1] + SPAN // 2, cells[..., 0] + SPAN // 2]
     weights, centres = values.softmax(-1)[..., None], (cells + 0.5) * STRIDE
     xy = (weights * centres).sum(2)
-    blur = (weights * (centres - xy[:, :, None]).square()).sum((2, 3)).sqrt()
     xy[:, -1] = guided
     exists = torch.cat([heights, guided[:, :1]], dim=1).isfinite()
     chance = (values.logsumexp(-1) - total[:, None]).exp() * exists
-    return xy.where(exists[..., None], NOWHERE), chance, blur, (-total).exp()
+    return xy.where(exists[..., None], NOWHERE), chance, (-total).exp()
 
 
 def _steps(shot: Shot, starts: Floats) -> Floats:
@@ -89,11 +86,11 @@ def _examine(detector: Detector, shot: Shot, guided: Floats) -> Candidates:
     with mixed_precision(device):
         logits = detector(*(each.to(device) for each in as_input(shot.picture, shot.cues())))[0]
     logits = logits[:, : -(-height // STRIDE), : -(-width // STRIDE)].cpu().contiguous()
-    xy, chance, blur, absent = (part.numpy() for part in _peaks(logits, torch.tensor(guided)))
+    xy, chance, absent = (part.numpy() for part in _peaks(logits, torch.tensor(guided)))
     step, wanted = np.full_like(xy, np.nan), chance > NEGLIGIBLE
     wanted[:, -1] = ((guided > 0) & (guided < (width, height))).all(1)
     step[wanted] = _steps(shot, xy[wanted])
-    return Candidates(xy[None], chance[None], blur[None], step[None], absent[None])
+    return Candidates(xy[None], chance[None], step[None], absent[None])
 
 
 def find_candidates(

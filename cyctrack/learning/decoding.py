@@ -11,28 +11,38 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from cyctrack.learning.candidates import NOWHERE, Candidates
+from cyctrack.learning.candidates import NOWHERE, SPAN, Candidates
+from cyctrack.learning.detector import STRIDE
 from cyctrack.learning.guide import Floats, Guide, distance
 from cyctrack.learning.habits import Habits
 
 TEMPER = 0.6
 """The power of the detector's chances: its errors last for many frames, so each counts for less."""
 MIN_CHANCE = 1e-4
-HIDDEN = 0.03
+HIDDEN = 0.1
 """How much the detector's "not in view" counts. It also says that of any look that is new to it."""
+OVERLOOKED = 0.01
+"""The share of that chance which goes to the tracker's position, so that a point which the tracker
+follows is not lost for being new to the detector."""
 SAME_PLACE = 4.0
 """Working pixels within which two positions are one."""
 TRACKER_ODDS = 30.0
 """How much likelier the tracker's position is than another, when the tracker is certain."""
-FLOW_SPREAD, TAIL = 2.5, 2.5
+TRUST = 4
+"""The power of the tracker's confidence by which those odds fall."""
+FLOW_SPREAD, TAIL, BRISK = 2.5, 2.5, 1.5
 """A move of d costs (1 + (d / spread)²) to this power. The spread is this many working pixels round
-the picture's own step, or else the point's usual step."""
+the picture's own step, or else `BRISK` times the point's usual step, as labels favour slow frames."""
+CARRIED = 0.7
+"""The weight of the picture's step. Where it is unclear, as in a blur, costs fall to this power."""
 JUMP, VANISH = 1e-5, 0.02
 """The floor for a move of any length, and the factor for going out of view or coming back."""
 CROWDED = 0.1
 """For each frame that two points spend on one spot."""
 TIE_SPREADS, TIE_FLOOR = 2.5, 0.1
+"""A tie starts to pull at this many of its spreads, and its factor never falls below the second."""
 ROUNDS = 5
+"""Times that the chains hear from one another."""
 
 
 class Paths(NamedTuple):
@@ -44,8 +54,6 @@ class Paths(NamedTuple):
     """(T, N): that the point is visible, and at or beside that candidate."""
     fellows: Floats
     """(T, N) in 0..1: how well that place agrees with the other points'."""
-    beliefs: Floats
-    """(T, N, K + 1): the chance of each candidate, and last of being hidden."""
 
 
 def pick(values: Floats, state: NDArray[np.int64]) -> Floats:
@@ -56,10 +64,13 @@ def pick(values: Floats, state: NDArray[np.int64]) -> Floats:
 
 def _evidence(found: Candidates, guide: Guide) -> Floats:
     """(T, N, K + 1): what the detector, the tracker and the marks say of each frame alone."""
-    seen = (found.chance + MIN_CHANCE) ** TEMPER * (found.xy[..., 0] != NOWHERE)
-    apart = distance(found.xy, found.xy[:, :, -1:])
+    apart, chance = distance(found.xy, found.xy[:, :, -1:]), found.chance.copy()
+    # The tracker's position gets no credit for a peak that it is merely near.
+    borrowed = (chance * (apart < SPAN * STRIDE))[..., :-1].sum(-1)
+    chance[..., -1] = (chance[..., -1] - borrowed).clip(min=0) + OVERLOOKED * found.absent
+    seen = (chance + MIN_CHANCE) ** TEMPER * (found.xy[..., 0] != NOWHERE)
     seen[..., -1] *= apart[..., :-1].min(-1) > SAME_PLACE
-    trust = guide.confidence[..., None] ** 3
+    trust = guide.confidence[..., None] ** TRUST
     seen *= 1 + TRACKER_ODDS * trust * np.exp(-0.5 * (apart / SAME_PLACE) ** 2)
     hidden = (HIDDEN * found.absent + MIN_CHANCE) ** TEMPER
     evidence = np.concatenate([seen, hidden[..., None]], axis=-1)
@@ -68,17 +79,17 @@ def _evidence(found: Candidates, guide: Guide) -> Floats:
     return evidence
 
 
-def ease_of_move(start: Floats, step: Floats, end: Floats, usual: Floats) -> Floats:
-    """(...) in 0..1, for (..., 2) positions a frame apart, the picture's `step` and a `usual` one."""
+def _ease_of_move(start: Floats, step: Floats, end: Floats, usual: Floats) -> Floats:
+    """(...) in 0..1, for (..., 2) places a frame apart, given the picture's `step` at the first."""
     plain = (1 + (distance(start, end) / usual) ** 2) ** -TAIL
     carried = (1 + (distance(start + step, end) / FLOW_SPREAD) ** 2) ** -TAIL
-    return np.where(np.isnan(carried), plain**0.7, 0.7 * carried + 0.3 * plain)
+    return np.where(np.isnan(carried), plain**CARRIED, plain + CARRIED * (carried - plain))
 
 
 def _moves(found: Candidates, habits: Habits) -> Floats:
     """(T - 1, N, K + 1, K + 1) factors, from each state to each of the next frame's."""
     start, step = (part[:-1, :, :, None] for part in (found.xy, found.step))
-    ease = ease_of_move(start, step, found.xy[1:, :, None], 1.5 * habits.step[:, None, None])
+    ease = _ease_of_move(start, step, found.xy[1:, :, None], habits.step[:, None, None] * BRISK)
     moves = np.pad(ease + JUMP, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=VANISH)
     moves[..., -1, -1] = 1
     return moves
@@ -148,4 +159,4 @@ def decode(found: Candidates, guide: Guide, habits: Habits) -> Paths:
             beliefs = _forward_backward(weighed, moves)
     state = beliefs[..., :-1].argmax(-1)
     beside = distance(found.xy, pick(found.xy, state)[:, :, None]) < 2 * SAME_PLACE
-    return Paths(state, (beliefs[..., :-1] * beside).sum(-1), pick(opinion, state), beliefs)
+    return Paths(state, (beliefs[..., :-1] * beside).sum(-1), pick(opinion, state))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyctrack.data.coordinates import Pixels
+from cyctrack.learning.footage import Shot
 from cyctrack.learning.guide import Flags, Floats, distance
 
 MAX_EXAMPLES = 240
@@ -25,6 +26,11 @@ DROP_CUE = 0.2
 COVER = 0.08
 """How often a label is covered by a piece of another picture, to teach what hidden looks like."""
 COVER_RADII = 14, 48
+TRANSPLANT = 0.35
+"""How often what stands out from the backdrop is laid on another part of it. Otherwise a thing that
+was labelled on few frames is recognised by what happened to be behind it."""
+STANDS_OUT = 6, 18
+"""Levels from the backdrop between which a pixel goes from being ground to being subject."""
 SHEAR, GAIN, TINT, BRIGHTNESS = 0.06, 0.2, 0.04, 16
 
 
@@ -46,6 +52,7 @@ class Example(NamedTuple):
     labels: Labels
     lures: Floats
     """(M, 2) working pixels."""
+    backdrop: Pixels | None = None
 
 
 def choose_frames(labels: Labels, pixels: int) -> NDArray[np.int64]:
@@ -60,15 +67,17 @@ def choose_frames(labels: Labels, pixels: int) -> NDArray[np.int64]:
     return np.union1d(marked, path.searchsorted(stops))
 
 
-def example_of(picture: Pixels, cues: Pixels, labels: Labels, seed: Sequence[int]) -> Example:
+def example_of(shot: Shot, labels: Labels, seed: Sequence[int]) -> Example:
     """Half its lures are anywhere, and half where something moves."""
+    cues = shot.cues()
     moving = cues[::4, ::4].max(-1).astype(np.float64) ** 2 + 1e-3
     chances = (moving / moving.sum() + 1 / moving.size).ravel() / 2
     cells = np.random.default_rng(seed).choice(moving.size, LURES, p=chances)
     anywhere = np.column_stack(np.unravel_index(cells, moving.shape)[::-1]).astype(np.float32) * 4
     known = labels.lures[np.isfinite(labels.lures[:, 0])]
     known = np.tile(known, (LURES // max(len(known), 1), 1))
-    return Example(picture, cues, labels, np.concatenate([anywhere, known]))
+    backdrop = shot.backdrop.picture if shot.backdrop else None
+    return Example(shot.picture, cues, labels, np.concatenate([anywhere, known]), backdrop)
 
 
 class Crop(NamedTuple):
@@ -120,7 +129,7 @@ class Cropper:
         return Crop(picture.view(np.uint8), cues.view(np.uint8), xy, taught)
 
     def _cover(self, crop: Crop, rng: np.random.Generator) -> None:
-        """Lay a disc over a point: an enlarged piece of some frame, which is no point's likeness."""
+        """Lay a disc over a point: a piece of some frame, which is no point's likeness."""
         example = self.examples[rng.integers(len(self.examples))]
         place = rng.random(2, np.float32) * example.picture.shape[1::-1]
         other = self._warp(example, place, rng, rng.uniform(0.4, 3))
@@ -137,8 +146,21 @@ class Cropper:
             )
             crop.xy[distance(crop.xy, centre) < radius] = np.nan
 
+    def _transplant(self, crop: Crop, example: Example, rng: np.random.Generator) -> None:
+        """Change the ground, unless a labelled point is part of it."""
+        x, y = crop.xy[((crop.xy > 0) & (crop.xy < CROP)).all(1)].astype(int).T
+        standout = cv2.dilate(crop.cues[..., 0], np.ones((3, 3), np.uint8))
+        if example.backdrop is not None and (standout[y, x] > STANDS_OUT[1]).all():
+            place = rng.random(2, np.float32) * example.picture.shape[1::-1]
+            ground = self._warp(example._replace(picture=example.backdrop), place, rng).picture
+            share = np.interp(crop.cues[..., 0], STANDS_OUT, (0, 1)).astype(np.float32)
+            crop.picture[:] = cv2.blendLinear(crop.picture, ground, share, 1 - share)
+
     def cut(self, rng: np.random.Generator) -> Crop:
-        crop = self._warp(*self._subject(rng), rng)
+        example, centre = self._subject(rng)
+        crop = self._warp(example, centre, rng)
+        if rng.random() < TRANSPLANT and crop.cues[..., 0].max() > STANDS_OUT[1]:
+            self._transplant(crop, example, rng)
         if rng.random() < COVER:
             self._cover(crop, rng)
         gains = np.exp(rng.uniform(-GAIN, GAIN) + rng.uniform(-TINT, TINT, 3))

@@ -108,6 +108,7 @@ class Finder:
             return
         found, guide = Candidates.join(parts), guide.first(len(parts))
         verdict = judge(found, guide, decode(found, guide, self.model.habits))
+        verdict = verdict.modest(self.model.marks)
         frames = frames[: len(parts)]
         kept = len(frames) if frames.stop >= self.frames.stop else lead + STRETCH
         yield from self._write(frames[lead:kept], verdict._make(v[lead:kept] for v in verdict))

@@ -13,7 +13,7 @@ from cyctrack.learning.guide import Floats
 MAX_TIES = 3
 """Each point is tied to those few others from which its offset varies least."""
 MIN_STEP, UNKNOWN_STEP = 1.0, 4.0
-"""Working pixels a frame: the least that a point is expected to move, and a guess without labels."""
+"""Working pixels a frame: the least that a point is taken to move, and a guess without labels."""
 SLACK = 0.15
 """Of a tie's length: how far it may stretch beyond what the labels show, since they are few."""
 MIN_TURN, FREE_TURN = 0.26, 1.0
@@ -30,7 +30,7 @@ class Habits(NamedTuple):
     step: Floats
     """(N,): a usual move between frames."""
     gap: Floats
-    """(N, N): the usual distance between two points, or infinity if they were never seen together."""
+    """(N, N): the usual distance between two points, or infinity if never seen together."""
     ties: NDArray[np.int64]
     """(E, 2) points."""
     offset: Floats
@@ -93,7 +93,7 @@ def _spread(values: Floats, length: float) -> float:
 
 
 def _change(tied: list[NDArray[np.complex64]]) -> Floats:
-    """How far most of the ties turn and stretch. Limbs swing, but only a whole subject moves all."""
+    """How far most ties turn and stretch. Limbs swing, but only a whole subject moves them all."""
     turns, zooms = [0.0], [0.0]
     if tied:
         turns = [np.ptp(np.percentile(np.angle(z * z.mean().conj()), [2, 98])) / 2 for z in tied]

@@ -9,12 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from cyctrack.data.coordinates import Box, Size, check_crop
-from cyctrack.data.marks import MAX_NAME_LENGTH
+from cyctrack.data.marks import MAX_MARKS, MAX_NAME_LENGTH
 from cyctrack.errors import InputError, describe_invalid
 from cyctrack.files import check_outputs
 from cyctrack.learning.detector import Detector
@@ -58,6 +60,7 @@ class _Header(Settings):
     ids: list[Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]] = Field(
         min_length=1, max_length=MAX_LEARNED
     )
+    marks: list[Annotated[int, Field(ge=0, le=MAX_MARKS)]]
     side: float = Field(gt=0, lt=1e6)
 
 
@@ -68,6 +71,8 @@ class PointModel:
     ids: list[str]
     detector: Detector = field(repr=False)
     habits: Habits = field(repr=False)
+    marks: NDArray[np.int64] = field(repr=False)
+    """(N,): how many marks each point was learned from."""
     side: float
     """The scale at which it sees a video, as `side_of` gives it."""
     network: Network = field(repr=False)
@@ -93,6 +98,7 @@ class PointModel:
         for name, values in self.habits._asdict().items():
             tensors[f"habits.{name}"] = torch.tensor(values)
         details = {"model": self.network.config.model_dump(), "ids": self.ids, "side": self.side}
+        details["marks"] = self.marks.tolist()
         write_tensors(Path(path), tensors, KIND, layout_version=LAYOUT_VERSION, **details)
 
     @classmethod
@@ -111,7 +117,9 @@ class PointModel:
         except (KeyError, RuntimeError, TypeError):
             raise InputError(f"{path}: its tensors do not fit the model that it states") from None
         finite = all(tensor.isfinite().all() for tensor in tensors.values())
-        if not (finite and habits.suit(len(set(header.ids)))):
+        if not (
+            finite and habits.suit(len(set(header.ids))) and len(header.marks) == len(habits.step)
+        ):
             raise InputError(f"{path}: is damaged: some of its numbers are impossible")
         parts.to(device).eval().requires_grad_(False)
-        return cls(header.ids, detector, habits, header.side, network)
+        return cls(header.ids, detector, habits, np.array(header.marks), header.side, network)

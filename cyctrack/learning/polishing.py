@@ -16,8 +16,11 @@ class Polisher:
 
     @torch.inference_mode()
     def polish(self, luma: Pixels, given: Floats, doubt: Floats, visible: Flags) -> Floats:
-        """Improve (N, 2) positions in an (H, W) frame whose errors are about (N,) `doubt` pixels."""
+        """Improve (N, 2) positions in an (H, W) frame, which err by about (N,) `doubt` pixels."""
         xy, spread = torch.tensor(given).nan_to_num(), torch.tensor(doubt)
+        if not (doubt * visible).any():
+            self.patches = None
+            return given
         if self.patches is None:
             self.patches = take_patches(luma, xy)
             return given

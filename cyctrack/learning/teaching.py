@@ -35,7 +35,7 @@ from cyctrack.parallel import Workers
 STUDIED = 1200
 """Frames, round the marks, that labels are taken from. So fitting does not grow with the video."""
 MIN_REACH = 4
-STEPS, STEPS_PER_POINT, MAX_STEPS = 540, 90, 1400
+STEPS, STEPS_PER_POINT, MAX_STEPS = 1200, 60, 1800
 """In all. More points are more to tell apart."""
 THREE_ROUNDS_UP_TO = 400
 """Frames studied. Going over so few once more is cheap, and lets the labels spread further."""
@@ -55,7 +55,7 @@ class Lesson(NamedTuple):
     """What a model has found there."""
 
     def labels(self) -> Labels:
-        """The marks, and the positions that are sure: at first the tracker's, whose cycles close."""
+        """The marks, and the sure positions: at first the tracker's, whose cycles close."""
         guide, source = self.guide, self.known or self.guide
         inside = ((source.xy >= 0) & (source.xy <= self.footage.framing.working_size)).all(-1)
         sure = (source.confidence > SURE_ABOVE) & inside & ~guide.hidden
@@ -75,7 +75,9 @@ class Lesson(NamedTuple):
         xy = np.where(tracked[..., None], guide.xy, earlier.xy)
         rival = np.where((tracked & elsewhere)[..., None], earlier.xy, np.nan)
         confidence = np.where(tracked, guide.confidence, stands)
-        return self._replace(known=Verdict(xy, confidence, np.ones_like(stands), rival))
+        return self._replace(
+            known=Verdict(xy, confidence, guide.confidence, ~tracked * np.float32(1), rival)
+        )
 
 
 def stretches_round(marks: Queries, frames: range, videos: int = 1) -> list[range]:
@@ -147,8 +149,12 @@ class Teacher:
             for _ in fit(detector, Cropper(examples, habits.change), steps, seed, workers):
                 yield FIT
         side = side_of(lessons[0].footage.framing)
+        marks = sum(lesson.guide.marked.sum(0) for lesson in lessons)
+        if base:
+            earlier = dict(zip(base.ids, base.marks.tolist(), strict=True))
+            marks = np.maximum(marks, [earlier.get(name, 0) for name in self.ids])
         self.model = PointModel(
-            self.ids, detector.requires_grad_(False), habits, side, self.network
+            self.ids, detector.requires_grad_(False), habits, np.asarray(marks), side, self.network
         )
 
 
@@ -179,7 +185,7 @@ def _gather(lessons: Sequence[Lesson], seed: int, workers: Workers) -> Iterator[
     def example(pair: tuple[Shot, int]) -> Example:
         shot, row = pair
         own = Labels._make(part[row] for part in joined)
-        return example_of(shot.picture, shot.cues(), own, [seed, row])
+        return example_of(shot, own, [seed, row])
 
     for footage, frames, *_ in lessons:
         rows = chosen[(chosen >= first) & (chosen < first + len(frames))]

@@ -1,34 +1,83 @@
-"""From decoded paths to positions, and to how far each can be trusted."""
+"""From decoded paths to positions, and to how far each can be trusted.
 
-from typing import NamedTuple
+A path's own chance is nearly always 1, since it adds up evidence that is not independent. So it only
+says whether a point is visible. Being sure takes a witness: the tracker, if its cycles close on the
+same place, or a detector that never hesitates there and whose other points agree.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from cyctrack.data.tracks import SURE_ABOVE, VISIBLE_ABOVE
-from cyctrack.learning.candidates import Candidates
+from cyctrack.learning.candidates import NOWHERE, Candidates
 from cyctrack.learning.decoding import SAME_PLACE, Paths, pick
-from cyctrack.learning.guide import Floats, Guide, distance
+from cyctrack.learning.guide import Flags, Floats, Guide, distance
+
+STEADY = 7
+"""Frames for which a witness must hold."""
+PRECISE_WITHIN = 1.0
+"""Working pixels. The tracker is the more precise, so it stands if it stays this near the peak."""
+UNCHECKED = 0.85
+"""The most that a detector of one mark can vouch for: no second mark has told it from its drift."""
+UNCHECKED_TRACKER = 0.96
+"""Nor is that detector independent of the tracker, whose confidence must then be this high."""
+MIN_RIVAL = 0.02
+"""The chance from which another peak is worth teaching against."""
 
 
 class Verdict(NamedTuple):
     """N points on T frames."""
 
     xy: Floats
-    """(T, N, 2) working pixels."""
+    """(T, N, 2) working pixels. NaN for a point that is never seen."""
     confidence: Floats
     """(T, N)."""
+    tracked: Floats
+    """(T, N): the tracker's confidence, where it has the same place."""
     detected: Floats
     """(T, N) in 0..1: how much of the position is the detector's, and not the tracker's."""
     rival: Floats
     """(T, N, 2): the likeliest other place, or NaN."""
 
+    def modest(self, marks: NDArray[np.int64]) -> Self:
+        """As it is reported, for points that were learned from (N,) `marks`."""
+        vouched = (marks > 1) | (self.tracked > UNCHECKED_TRACKER)
+        return self._replace(confidence=self.confidence.clip(max=np.where(vouched, 1, UNCHECKED)))
+
+
+def _steady(values: Floats) -> Floats:
+    """The lowest nearby, forgiving a single frame."""
+    return minimum_filter1d(uniform_filter1d(values, 3, axis=0), STEADY, axis=0)
+
+
+def _bridged(xy: Floats, visible: Flags) -> Floats:
+    """With straight lines through the hidden frames."""
+    frames, bridged = np.arange(len(xy)), np.full_like(xy, np.nan)
+    for point in np.flatnonzero(visible.any(0)):
+        seen = visible[:, point]
+        for axis in (0, 1):
+            bridged[:, point, axis] = np.interp(frames, frames[seen], xy[seen, point, axis])
+    return bridged
+
 
 def judge(found: Candidates, guide: Guide, paths: Paths) -> Verdict:
-    xy, chance = pick(found.xy, paths.state), pick(found.chance, paths.state)
-    agrees = (distance(xy, guide.xy) < SAME_PLACE) & (guide.confidence > SURE_ABOVE)
-    support = np.where(agrees, 1, uniform_filter1d(chance, 5, axis=0))
-    confidence = np.minimum(paths.chance, VISIBLE_ABOVE + 0.5 * support + 0.01)
-    others = found.chance * (distance(found.xy, xy[:, :, None]) > 3 * SAME_PLACE)
-    rival = np.where(others.max(-1)[..., None] > 0.02, pick(found.xy, others.argmax(-1)), np.nan)
-    return Verdict(xy, confidence, np.ones_like(confidence), rival)
+    xy, guided = pick(found.xy, paths.state), found.xy[:, :, -1]
+    apart = distance(xy, guided)
+    tracked = guide.confidence * (2 - 2 * apart / (1.5 * SAME_PLACE)).clip(0, 1)
+    alone = _steady(pick(found.chance, paths.state)) * _steady(paths.fellows)
+    witnessed = np.maximum(tracked, alone).clip(VISIBLE_ABOVE + 0.01, 0.999)
+    confidence = np.minimum(paths.chance, witnessed) * (xy[..., 0] != NOWHERE)
+    confidence[guide.marked] = 1
+
+    near = uniform_filter1d(apart.clip(max=3 * PRECISE_WITHIN), STEADY, axis=0) / PRECISE_WITHIN
+    lean = (2 - near).clip(0, 1) * (tracked > SURE_ABOVE)
+    lean[paths.state == found.xy.shape[2] - 1] = 1
+    xy = xy + (guided - xy) * lean[..., None]
+
+    others = found.chance * (distance(found.xy, xy[:, :, None]) > 4 * SAME_PLACE)
+    rival = pick(found.xy, others.argmax(-1))
+    rival[others.max(-1) < MIN_RIVAL] = np.nan
+    return Verdict(_bridged(xy, confidence > VISIBLE_ABOVE), confidence, tracked, 1 - lean, rival)
