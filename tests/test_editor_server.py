@@ -172,9 +172,9 @@ def new_worker():
     return Worker(Settings(Path("clip.npy")), Path("a.csv"), None, None)
 
 
-def follow(worker, orders):
+def follow(worker, orders, reports=None):
     """Give a worker its orders in this process, and return the tracks that it ends with."""
-    reports = []
+    reports = [] if reports is None else reports
     worker.inbox, worker.send = SimpleNamespace(latest=orders), reports.append
     worker._follow(orders)
     assert reports[-1].stage == "done"
@@ -194,6 +194,16 @@ def test_only_what_has_changed_is_tracked_again_even_after_reopening(monkeypatch
     assert not stepped and again.ids == ["paw"] and np.array_equal(again.tracks, first.tracks)
     follow(worker, Orders(1, marks(*renamed, ("paw", 6, 39, 25.5)), 6, False))
     assert set(stepped) == {4, 5, 6, 7}
+
+
+def test_in_a_long_video_a_sketch_comes_first_and_leaves_no_trace(monkeypatch):
+    monkeypatch.setattr("cyctrack.editor.worker.SPAN", 4)
+    np.save("clip.npy", sliding())
+    final = follow(new_worker(), Orders(0, marks(("a", 3, 30, 30)), 3, False), reports := [])
+    first = reports[0].result.tracks[0]
+    assert np.isnan(first[[0, 6, 7]]).all()
+    np.testing.assert_allclose(first[1:6], 30 + np.outer(range(-2, 3), (1.5, -0.75)), atol=1)
+    assert np.array_equal(final.tracks, cyctrack.track("clip.npy", [[3, 30, 30]]).tracks)
 
 
 def test_a_model_is_saved_reopened_and_refined_and_track_agrees(monkeypatch):

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import wait
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from cyctrack import __version__
 from cyctrack.data.marks import Queries
 from cyctrack.data.tracks import TrackResult
 from cyctrack.editor import saved_tracks
-from cyctrack.editor.interim import keep_learned, marks_of
+from cyctrack.editor.interim import SKETCHED, fill_in, keep_learned, marks_of, sketch
 from cyctrack.editor.messages import Inbox, Orders, Report, Settings, Stage
 from cyctrack.editor.notes import cached
 from cyctrack.errors import InputError
@@ -23,6 +24,8 @@ from cyctrack.io.video.opening import open_video
 from cyctrack.learning.learner import Learner
 from cyctrack.learning.model import PointModel
 from cyctrack.model.weights import as_network
+from cyctrack.parallel import Workers
+from cyctrack.tracking.backdrop import SPAN
 from cyctrack.tracking.workspace import Workspace
 
 NICENESS = 5
@@ -35,6 +38,8 @@ REPORTING_SHARE = 0.05
 """Of the time, at most, for sending near tracks, and again for sending all."""
 WHOLE_SECONDS, SAVE_SECONDS, ESTIMATE_SECONDS = 0.25, 60, 2
 """Between reports of all tracks, between saves, and before the time left is worth stating."""
+HEED_SECONDS = 0.02
+"""Between looks for new orders, while waiting for a backdrop."""
 
 
 class Pace:
@@ -65,6 +70,8 @@ class Worker:
         self.learner: Learner | None = None
         self.learned: TrackResult | None = None
         self._version, self._unsaved, self._interrupted = -1, False, False
+        self._sketch: TrackResult | None = None
+        self._helper = Workers(1)
         self._shown: list[str] | None = None
         """The points that the server has tracks for."""
 
@@ -118,15 +125,29 @@ class Worker:
             if len(orders.marks.ids) == len(workspace.marks.ids):
                 workspace.marks = replace(workspace.marks, ids=orders.marks.ids)
             workspace.set_marks(orders.marks)
-            self._version = orders.version
+            self._version, self._interrupted, self._sketch = orders.version, True, None
+            if len(workspace.frames) > SPAN:
+                self._sketch = sketch(workspace, orders.focus)
             self._tell(workspace, orders, Report(orders.version, "tracking"))
+            if self._sketch and not self._prepare(workspace, orders):
+                return
+        elif len(workspace.frames) > SPAN:
+            with suppress(InputError):  # the reader keeps these frames, ready for a correction
+                self.video.frame(orders.focus + SKETCHED)
+        if self._interrupted:
             self._complete(workspace, orders)
-        else:
-            workspace.backdrops.at(
-                min(orders.focus, workspace.frames[-1])
-            )  # ready for a correction
-            if self._interrupted:
-                self._complete(workspace, orders)
+
+    def _is_outdated(self, orders: Orders) -> bool:
+        return (latest := self.inbox.latest) is None or latest.version != orders.version
+
+    def _prepare(self, workspace: Workspace, orders: Orders) -> bool:
+        """Make the backdrop at the focus, unless the next correction comes first."""
+        made = self._helper.submit(workspace.backdrops.at, orders.focus)
+        while wait([made], HEED_SECONDS).not_done:
+            if self._is_outdated(orders):
+                made.cancel()
+                return False
+        return True
 
     def _complete(self, workspace: Workspace, orders: Orders) -> None:
         self._interrupted = False
@@ -195,7 +216,7 @@ class Worker:
                 save.maybe(self._save)
                 latest = self.inbox.latest
                 moved = latest and not learner and abs(latest.focus - orders.focus) > REFOCUS
-                if moved or latest is None or latest.version != orders.version:
+                if moved or self._is_outdated(orders):
                     self._interrupted = True
                     return False
         return True
@@ -208,6 +229,8 @@ class Worker:
         near = range(max(orders.focus - NEAR, frames.start), min(orders.focus + NEAR, frames.stop))
         whole = whole or ids != self._shown or not near
         result, self._shown = workspace.result(None if whole else near), ids
+        if self._sketch:
+            fill_in(result, self._sketch)
         if orders.learn and self.learned:
             keep_learned(result, self.learned)
         self.send(replace(report, result=result, whole=whole))
