@@ -127,6 +127,13 @@ class MaskCarrier:
         """Those besides the latest in which a mask was given."""
         self.tell(sight, shares)
 
+    def _resume(self, shot: _Shot) -> None:
+        self.earlier, self.examined, self.latest = shot.earlier, shot.latest, shot.latest
+        """The last two frames that were examined, and the last frame of the objects' shot."""
+        self.shares = self.examined_shares = shot.shares
+        self.origins: Floats | None = None
+        """Where the latest frame's pixels were on the examined one."""
+
     def tell(self, sight: Sight, shares: Floats) -> None:
         """Take these shares as the truth for the current frame."""
         if self.away:
@@ -170,13 +177,6 @@ class MaskCarrier:
     def _shot(self) -> _Shot:
         earlier = self.earlier if self.examined is self.latest else self.examined
         return _Shot(earlier, self.latest, self.shares)
-
-    def _resume(self, shot: _Shot) -> None:
-        self.earlier, self.examined, self.latest = shot.earlier, shot.latest, shot.latest
-        """The last two frames that were examined, and the last frame of the objects' shot."""
-        self.shares = self.examined_shares = shot.shares
-        self.origins: Floats | None = None
-        """Where the latest frame's pixels were on the examined one."""
 
     def _carry(self, hop: Hop) -> None:
         self.memory.follow(hop)
