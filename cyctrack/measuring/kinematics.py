@@ -82,6 +82,8 @@ def _without_camera(
     notes.append(f"The camera's {camera.model} is taken out: positions are as on frame {frame}.")
     if lost := int(np.isnan(camera.maps[:, 0, 0]).sum()):
         notes.append(f"{lost} frames are empty, as too few reference points are seen on them.")
+    if camera.model == "perspective" and len(still) == 4:
+        notes.append("Any four points fit a perspective; a fifth would show if one of them moves.")
     if camera.misfit.max() > NOT_STILL:
         notes.append(
             f"The reference points disagree: '{result.ids[still[camera.misfit.argmax()]]}' moves "

@@ -10,14 +10,17 @@ from cyctrack.measuring.planes.guesses import Search, follow_points
 from cyctrack.measuring.planes.patches import PATCH
 from cyctrack.measuring.planes.pose import UNFORESEEN, Pose
 from cyctrack.measuring.planes.pyramid import Pyramid
-from cyctrack.measuring.planes.surface import MIN_CELLS, Fit, Look, Surface
+from cyctrack.measuring.planes.surface import MIN_CELLS, Fit, Flags, Look, Surface
 from cyctrack.measuring.units import Floats
 
 MIN_SHARE, MIN_PLACES, AMPLE_SHARE = 0.06, 3, 0.4
 """Of the cells in view, and separate places, that must match, since fewer can by chance. A small
 plane has few places, so there the larger share is enough."""
-BETTER = 2
-"""Times as many cells must match a fresh guess to replace a likelier one."""
+BETTER = 1.15
+"""How much more a fit must be worth, to replace one from a likelier guess."""
+CONTESTED, CONTEST_AGAIN = 0.6, 0.9
+"""The other cells get a fit of their own when those that match are worth under this share of all,
+and again each time that falls to this part of what it was."""
 AS_BEFORE, PLENTY = 0.7, 0.2
 """No other guess is tried once this share of the last frame's matches, and of all cells, match."""
 MAX_COARSENESS = 2
@@ -46,6 +49,8 @@ class PlaneFollower:
         self.velocity: Floats = np.eye(3)
         self.trusted = surface.textured.copy()
         """The cells that showed the plane on the last frame."""
+        self.matches, self.contested_below = surface.textured.astype(float), CONTESTED
+        """How often each cell has matched. Those that were covered when marked never do."""
         self.streak = np.zeros(len(surface.cells), int)
         self.score, self.troubled_for = float(surface.textured.sum()), 0
         self.coarsest = int(np.clip(math.log2(surface.side / PATCH), 0, MAX_COARSENESS))
@@ -64,6 +69,7 @@ class PlaneFollower:
         )
         guess = step.loosened(last.pose.covariance)
         fit = self._find_mark(picture, guess, expected)
+        fit = fit and self._contest(picture, fit)
         self._renew_trust(carried, fit)
         self.score = fit.score if fit else 0
         if not (fit or carried):
@@ -84,11 +90,16 @@ class PlaneFollower:
         shown = (self.surface.in_view(fit.pose) & self.surface.textured).sum()
         return self._holds(fit) and fit.score >= max(AS_BEFORE * self.score, PLENTY * shown)
 
-    def _closing_in(self, known: Look, picture: Pyramid, guess: Pose) -> Iterator[Fit]:
-        """Fits from coarse to fine. Blur or noise may leave only the coarse ones."""
-        pose = guess
+    def _worth(self, fit: Fit) -> float:
+        return float(self.matches[fit.matched].sum()) / (1 + fit.coarseness)
+
+    def _closing_in(
+        self, picture: Pyramid, guess: Pose, voters: Flags | None = None
+    ) -> Iterator[Fit]:
+        """Fits to the marked frame from coarse to fine. Blur or noise may leave only the coarse."""
+        pose, surface = guess, self.surface
         for coarseness in range(self.coarsest, -1, -1):
-            fit = self.surface.align(known, picture, pose, guess, coarseness)
+            fit = surface.align(surface.marked, picture, pose, guess, coarseness, voters)
             if self._holds(fit):
                 pose = fit.pose
                 yield fit
@@ -114,11 +125,26 @@ class PlaneFollower:
             return fits[0]
         fits = list(filter(self._holds, fits))
         for pose in self._guesses(picture, guess, expected):
-            least = BETTER * max((fit.score for fit in fits), default=0) if pose is not guess else 0
-            fits += [fit for fit in self._closing_in(marked, picture, pose) if fit.score >= least]
+            least = 0 if pose is guess else BETTER * max(map(self._worth, fits), default=0)
+            fits += [fit for fit in self._closing_in(picture, pose) if self._worth(fit) >= least]
             if any(map(self._is_plain, fits)):
                 break
-        return max(fits, key=lambda fit: fit.score, default=None)
+        return max(fits, key=self._worth, default=None)
+
+    def _contest(self, picture: Pyramid, fit: Fit) -> Fit:
+        """Something that covered part of the marked frame may be carrying the fit away with it."""
+        share = self.matches[fit.matched].sum() / (
+            self.matches[self.surface.in_view(fit.pose)].sum() + 1
+        )
+        if share < self.contested_below:
+            self.contested_below = CONTEST_AGAIN * share
+            rivals = self._closing_in(picture, Pose(fit.pose.matrix, UNFORESEEN), ~fit.matched)
+            rival = max(rivals, key=self._worth, default=fit)
+            fit = rival if self._worth(rival) > BETTER * self._worth(fit) else fit
+        elif share > CONTESTED:
+            self.contested_below = CONTESTED
+        self.matches += fit.matched
+        return fit
 
     def _step_by_edges(self, picture: Pyramid, expected: Pose) -> Pose:
         """Without points to follow, coarse patches bring the edges within reach of fine ones."""
