@@ -20,6 +20,8 @@ SAMPLES = 15
 """Frames whose median is the backdrop."""
 SPAN = 1024
 """Frames that share a backdrop, so that it keeps up with the light and the furniture."""
+KEPT = 16
+"""Backdrops in memory, of 0.6 MB each. The editor works in several spans by turns."""
 MOVED = 12
 STILL_SHARE = 0.7
 """The camera is where it was if this share of the picture changed by under `MOVED` levels."""
@@ -73,7 +75,7 @@ class Backdrops:
     def __init__(self, video: Video, frames: range, picture_of: Callable[[Frame], Pixels]) -> None:
         self.video, self.frames, self.picture_of = video, frames, picture_of
         self.spans = -(-len(frames) // SPAN)
-        self._of_span = lru_cache(2)(self._make)
+        self._of_span = lru_cache(KEPT)(self._make)
 
     def _make(self, span: int) -> Backdrop | None:
         shares = (span + (np.arange(SAMPLES) + 0.5) / SAMPLES) / self.spans

@@ -67,7 +67,6 @@ class Legs(Rows):
         columns = (column.tolist() for column in (self.point, self.frame, self.last, self.xy))
         return [
             (
-                marks.ids[point],
                 frame,
                 last,
                 *xy,

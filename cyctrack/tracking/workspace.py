@@ -100,7 +100,7 @@ class Workspace:
         self._adopt(marks)
         legs, rows = self.legs, torch.full((len(before),), -1)
         for row, signature in enumerate(legs.signatures(marks)):
-            if (old := known.get(signature)) is not None:
+            if (old := known.pop(signature, None)) is not None:
                 rows[old], (low, high) = row, sorted([int(legs.frame[row]), int(legs.last[row])])
                 points = int(before.point[old]), int(legs.point[row])
                 self.samples.copy(samples, int(legs.way[row]), range(low, high + 1), *points)
