@@ -26,7 +26,7 @@ def sketch(workspace: Workspace, frame: int) -> TrackResult | None:
     if frame not in frames:
         return None
     near = range(max(frame - SKETCHED, frames.start), min(frame + SKETCHED + 1, frames.stop))
-    untracked = np.isnan(workspace.result(near).tracks).any((1, 2))
+    untracked = np.isnan(workspace.result(near).tracks.sum((1, 2)))
     new = [
         Mark(
             marks.where[row], marks.xy[row, 0], marks.xy[row, 1], frame, marks.ids[marks.point[row]]
