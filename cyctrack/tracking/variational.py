@@ -15,15 +15,18 @@ SMOOTHNESS = 10.0
 """Half of OpenCV's default, since the network's flow is already clean and has sharp edges."""
 BRIGHTNESS_WEIGHT = 1.0
 """Gradients weigh 10. They count for more, so that changing light is not taken for motion."""
-OVERSHOOT = 1.85
+OVERSHOOT = 1.9
 """Of each relaxation. OpenCV's 1.6 is slow to remove the smooth errors of enlarged flow."""
 FURTHER_OCTAVE = 1.3
 """Frames this much wider than the flow are first refined at half their size."""
 STEPS = 3
 """Reweightings after each warp. Another warp gains more than further ones."""
+LARGE_ABOVE, LARGE_SHARE = 2.5, 0.75
+"""Frames this much wider than the flow are refined up to this share of their size, in about half
+the time. Video holds little finer detail."""
 STRIP_PIXELS = 2**19
 """The solver holds some 40 planes, so it takes a large frame a strip at a time."""
-OVERLAP = 12
+OVERLAP = 16
 """Rows beyond its flow's reach that a strip shares with the next, so that no seam shows."""
 
 
@@ -57,12 +60,17 @@ def refine(flow: Vectors, source: Pixels, target: Pixels, warps: int) -> Vectors
     return refined
 
 
+def _by_octaves(flow: Vectors, source: Pixels, target: Pixels, size: Size, warps: int) -> Vectors:
+    greys = [cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in (source, target)]
+    if size[0] > flow.shape[1] * FURTHER_OCTAVE and min(size) > 1:
+        flow = _by_octaves(flow, greys[0], greys[1], (size[0] // 2, size[1] // 2), warps)
+        warps = math.ceil(warps / 2)  # here they cost four times as much, and have less to mend
+    return refine(resize_vectors(flow, size), greys[0], greys[1], warps)
+
+
 def refine_upward(flow: Vectors, source: Pixels, target: Pixels, warps: int) -> Vectors:
     """Bring flow to the size of two (H, W) grey frames, refining it an octave at a time."""
     height, width = source.shape
-    if width > flow.shape[1] * FURTHER_OCTAVE and min(width, height) > 1:
-        half = width // 2, height // 2
-        halves = (cv2.resize(grey, half, interpolation=cv2.INTER_AREA) for grey in (source, target))
-        flow = refine_upward(flow, next(halves), next(halves), warps)
-        warps = math.ceil(warps / 2)  # here they cost four times as much, and have less to mend
-    return refine(resize_vectors(flow, (width, height)), source, target, warps)
+    share = LARGE_SHARE if width > flow.shape[1] * LARGE_ABOVE else 1
+    finest = math.ceil(width * share), math.ceil(height * share)
+    return resize_vectors(_by_octaves(flow, source, target, finest, warps), (width, height))

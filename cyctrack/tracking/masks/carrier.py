@@ -22,7 +22,7 @@ from cyctrack.tracking.masks.edges import PRESENT, Window, snapped, window_of
 from cyctrack.tracking.masks.hops import Floats, Hop, read_at, warp
 from cyctrack.tracking.masks.memory import MAX_GIVEN, Cells, Memory, grid
 
-REMEMBER_EVERY = 8
+REMEMBER_EVERY = 6
 """Frames between those that the memory takes."""
 MARGIN = 24
 """Working pixels round the objects within which they may have spread."""

@@ -41,7 +41,7 @@ def read_at(field: NDArray[Any], xy: Floats) -> NDArray[Any]:
 
 
 def _flow(source: Pixels, target: Pixels) -> Floats:
-    """By DIS at half size. It takes a tenth of the network's time, and masks need no more."""
+    """By DIS at half size. It takes a tenth of the network's time."""
     height, width = source.shape[:2]
     padding = 0, max(MIN_SIDE - height, 0), 0, max(MIN_SIDE - width, 0)
     first, second = (
@@ -50,9 +50,9 @@ def _flow(source: Pixels, target: Pixels) -> Floats:
     )
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     solver.setFinestScale(1)
-    solver.setPatchStride(6)
-    solver.setGradientDescentIterations(8)
-    solver.setVariationalRefinementIterations(1)
+    solver.setPatchStride(4)
+    solver.setGradientDescentIterations(12)
+    solver.setVariationalRefinementIterations(2)
     return np.asarray(solver.calc(first, second, None)[:height, :width])  # type: ignore[call-overload]
 
 

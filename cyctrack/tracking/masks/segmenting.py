@@ -21,7 +21,7 @@ from cyctrack.tracking.masks.edges import labelled, snapped
 from cyctrack.tracking.masks.hops import Floats, Hop
 from cyctrack.tracking.views import Viewer, encode
 
-EXAMINE_EVERY = 4
+EXAMINE_EVERY = 3
 """Frames. The network sees no others, unless the flow fails."""
 
 
