@@ -78,6 +78,14 @@ def test_a_board_sweeps_across_even_from_the_marked_frame(first_left):
     assert result.visible.all() and result.found.all()
 
 
+@pytest.mark.parametrize("speed", [0.4, 2, 4])
+def test_a_bold_board_on_the_marked_frame_does_not_take_a_faint_plane_with_it(speed):
+    truth = drifting(12, DRIFT * 0.1)
+    faint = texture(0) // 4 + 90
+    frames = scene(truth, lambda _: faint, lambda at: (40 - speed * at, 102 - speed * at))
+    assert miss(cyctrack.plane(frames, truth[0]), truth)[-1].max() < 1
+
+
 def test_corners_may_leave_the_picture_or_be_marked_outside_it():
     truth = drifting(14, DRIFT + np.array([7, 0]))
     frames = scene(truth)

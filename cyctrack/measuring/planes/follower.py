@@ -10,7 +10,7 @@ from cyctrack.measuring.planes.guesses import Search, follow_points
 from cyctrack.measuring.planes.patches import PATCH
 from cyctrack.measuring.planes.pose import UNFORESEEN, Pose
 from cyctrack.measuring.planes.pyramid import Pyramid
-from cyctrack.measuring.planes.surface import MIN_CELLS, Fit, Flags, Look, Surface
+from cyctrack.measuring.planes.surface import MIN_CELLS, Fit, Look, Surface
 from cyctrack.measuring.units import Floats
 
 MIN_SHARE, MIN_PLACES, AMPLE_SHARE = 0.06, 3, 0.4
@@ -18,8 +18,11 @@ MIN_SHARE, MIN_PLACES, AMPLE_SHARE = 0.06, 3, 0.4
 plane has few places, so there the larger share is enough."""
 BETTER = 1.15
 """How much more a fit must be worth, to replace one from a likelier guess."""
-CONTESTED, CONTEST_AGAIN = 0.6, 0.9
-"""The other cells get a fit of their own when those that match are worth under this share of all,
+ANY_SHAPE = np.eye(8) * 0.2**2
+CREDIT = 20.0
+"""Matches that each cell starts with, so that a wrong start does not confirm itself."""
+CONTESTED, CONTEST_AGAIN = 0.7, 0.9
+"""Each half gets a fit of its own when the cells that match are worth under this share of all,
 and again each time that falls to this part of what it was."""
 AS_BEFORE, PLENTY = 0.7, 0.2
 """No other guess is tried once this share of the last frame's matches, and of all cells, match."""
@@ -28,6 +31,8 @@ SEARCH_EVERY = 5
 """Frames between searches, once trouble has lasted that long. A search costs ten frames."""
 JOINS_AFTER = 5
 """Frames for which a cell must move with the plane to replace those that ended."""
+SELF_SUFFICIENT = 0.45
+"""With this share of cells as marked, no others are needed, and they may be on something slow."""
 ROUGH, EXACT = 0.2, 0.02
 """Pixels by which a step may be off, however well it fits: that of points, and that of cells."""
 
@@ -49,7 +54,7 @@ class PlaneFollower:
         self.velocity: Floats = np.eye(3)
         self.trusted = surface.textured.copy()
         """The cells that showed the plane on the last frame."""
-        self.matches, self.contested_below = surface.textured.astype(float), CONTESTED
+        self.matches, self.contested_below = surface.textured * CREDIT, CONTESTED
         """How often each cell has matched. Those that were covered when marked never do."""
         self.streak = np.zeros(len(surface.cells), int)
         self.score, self.troubled_for = float(surface.textured.sum()), 0
@@ -93,13 +98,11 @@ class PlaneFollower:
     def _worth(self, fit: Fit) -> float:
         return float(self.matches[fit.matched].sum()) / (1 + fit.coarseness)
 
-    def _closing_in(
-        self, picture: Pyramid, guess: Pose, voters: Flags | None = None
-    ) -> Iterator[Fit]:
+    def _closing_in(self, picture: Pyramid, guess: Pose) -> Iterator[Fit]:
         """Fits to the marked frame from coarse to fine. Blur or noise may leave only the coarse."""
         pose, surface = guess, self.surface
         for coarseness in range(self.coarsest, -1, -1):
-            fit = surface.align(surface.marked, picture, pose, guess, coarseness, voters)
+            fit = surface.align(surface.marked, picture, pose, guess, coarseness)
             if self._holds(fit):
                 pose = fit.pose
                 yield fit
@@ -131,6 +134,13 @@ class PlaneFollower:
                 break
         return max(fits, key=self._worth, default=None)
 
+    def _from_halves(self, picture: Pyramid, fit: Fit) -> Iterator[Fit]:
+        """A fit to two motions at once is bent. One grown from a half of the plane may not be."""
+        surface, loose = self.surface, Pose(fit.pose.matrix, ANY_SHAPE)
+        for half in (*(surface.cells < 0).T, *(surface.cells > 0).T):
+            seed = surface.align(surface.marked, picture, loose, loose, fit.coarseness, half)
+            yield surface.align(surface.marked, picture, seed.pose, loose, fit.coarseness)
+
     def _contest(self, picture: Pyramid, fit: Fit) -> Fit:
         """Something that covered part of the marked frame may be carrying the fit away with it."""
         share = self.matches[fit.matched].sum() / (
@@ -138,8 +148,9 @@ class PlaneFollower:
         )
         if share < self.contested_below:
             self.contested_below = CONTEST_AGAIN * share
-            rivals = self._closing_in(picture, Pose(fit.pose.matrix, UNFORESEEN), ~fit.matched)
-            rival = max(rivals, key=self._worth, default=fit)
+            rival = max(
+                filter(self._holds, self._from_halves(picture, fit)), key=self._worth, default=fit
+            )
             fit = rival if self._worth(rival) > BETTER * self._worth(fit) else fit
         elif share > CONTESTED:
             self.contested_below = CONTESTED
@@ -169,4 +180,6 @@ class PlaneFollower:
         if 2 * (along & marked).sum() < marked.sum():  # the step followed something else
             along = np.zeros_like(along)
         self.streak = (self.streak + 1) * along
+        if fit and marked.sum() > SELF_SUFFICIENT * self.surface.in_view(fit.pose).sum():
+            along = marked
         self.trusted = marked | along & (self.trusted | (self.streak >= JOINS_AFTER))
