@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 FOLDER = Path(__file__).parent.absolute()
-SHOWN = 44
+SHOWN = 47
 PATIENCE_MS = 300_000
 
 
@@ -23,7 +23,7 @@ def photograph(address: str) -> None:
         page.goto(address)
         expect(page.locator("#status")).to_have_text("Tracked")
         page.fill("#frame", str(SHOWN))
-        for key in ("Enter", "p", "ArrowDown"):
+        for key in ("Enter", "p"):
             page.keyboard.press(key)
         expect(page.locator("#reading")).to_contain_text("px/s")
         page.wait_for_timeout(2000)  # for the lossless picture

@@ -32,6 +32,7 @@ export function paintPlot() {
   const { pen, height } = blank("plot");
   const row = motion?.name === app.selected ? motion?.rows.get(quantity.value) : undefined;
   drawPlayhead(pen, height);
+  for (const id of ["plot-top", "plot-bottom"]) element(id).hidden = true;
   if (!motion || row === undefined) return write("reading", app.selected ? "…" : "Select a point");
   const all = motion.values.subarray(row * motion.columns, (row + 1) * motion.columns);
   const shown = all.subarray(span.first - app.server.first).subarray(0, span.count);
@@ -65,14 +66,8 @@ export function paintPlot() {
   pen.beginPath();
   pen.arc(xOf(app.frame), yOf(now), 3.5, 0, 2 * Math.PI);
   pen.fill();
-  for (const value of new Set([low, high])) {
-    const text = `${digits.format(value)} ${unit}`;
-    const width = pen.measureText(text).width + 8;
-    pen.fillStyle = `${COLOURS.panel}d0`;
-    pen.fillRect(PADDING + span.width - width, yOf(value) - 8, width, 16);
-    pen.fillStyle = COLOURS.quiet;
-    pen.fillText(text, PADDING + span.width - width + 6, yOf(value));
-  }
+  write("plot-top", digits.format(top));
+  write("plot-bottom", digits.format(top === high ? low : high));
 }
 
 makeScrubbable("plot", false);
