@@ -40,7 +40,7 @@ JUMP, VANISH = 1e-5, 0.02
 CROWDED = 0.1
 """For each frame that two points spend on one spot."""
 TIE_SPREADS, TIE_FLOOR = 2.5, 0.1
-"""A tie starts to pull at this many of its spreads, and its factor never falls below the second."""
+"""A tie starts to pull at this many of its spreads. Its factor never falls below the floor."""
 ROUNDS = 5
 """Times that the chains hear from one another."""
 

@@ -30,7 +30,7 @@ _COLOUR, _CUE = _LEVELS / 255 * 3 - 1.35, 3 * _LEVELS / (_LEVELS + CUE_KNEE)
 def as_input(picture: Pixels, cues: Pixels) -> tuple[Tensor, Tensor]:
     """An (H, W, 3) picture and its (H, W, 2) cues, padded to whole cells of the coarsest level.
 
-    Returns the (1, 4, H, W) channels that the encoder was trained on, and (1, 2, H / 2, W / 2) cues.
+    Returns the (1, 4, H, W) channels that the encoder knows, and (1, 2, H / 2, W / 2) cues.
     """
     below, right = (-side % STRIDES[-1] for side in picture.shape[:2])
     picture, cues = (

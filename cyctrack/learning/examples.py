@@ -15,7 +15,7 @@ MAX_EXAMPLES = 240
 MAX_BYTES = 400 * 2**20
 """Frames that are held for fitting, and their memory at most."""
 CROP = 128
-NEAR_LABEL = 0.75
+NEAR_LABEL = 0.6
 """The share of crops that are cut round a label. The others show what the point is not."""
 FROM_MARKS = 0.25
 """Of those: marks are few, but they alone have not drifted."""

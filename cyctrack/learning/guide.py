@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyctrack.data.marks import Queries
-from cyctrack.data.tracks import TrackResult
+from cyctrack.data.tracks import VISIBLE_ABOVE, TrackResult
 from cyctrack.tracking.views import Framing
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
+LEAP, SPURT = 6.0, 2.0
+"""A step is a leap if it is this many working pixels over so many times a step next to it."""
 
 
 def to_working(framing: Framing, xy: Floats) -> Floats:
@@ -71,6 +73,17 @@ class Guide(NamedTuple):
             rows = within(frame_of, frames) & (columns[point_of] >= 0)
             hidden[frame_of[rows] - frames.start, columns[point_of[rows]]] = True
         return cls(to_working(framing, xy), confidence, marked, hidden)
+
+    def unbroken(self) -> Flags:
+        """(T, N): whether a mark leads there with no leap and no loss, which may change things."""
+        steps = np.pad(
+            distance(self.xy[1:], self.xy[:-1]), [(2, 1), (0, 0)], constant_values=np.inf
+        )
+        leaps = steps[1:-1] > LEAP + SPURT * np.fmin(steps[:-2], steps[2:])
+        seen = self.confidence > VISIBLE_ABOVE
+        runs = np.cumsum((leaps | ~seen | self.hidden).T).reshape(seen.T.shape).T
+        runs = runs + np.arange(seen.shape[1])
+        return seen & np.isin(runs, runs[self.marked])
 
     def first(self, count: int) -> Self:
         return self._make(part[:count] for part in self)

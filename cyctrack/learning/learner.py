@@ -39,7 +39,7 @@ class Learner:
         self._known: TrackResult | None = None
         """The last whole result, whose sure positions are labels when the marks change."""
         self._resumed: Mapping[str, NDArray[Any]] = {}
-        self._taught = 0
+        self._taught, self._taught_from = 0, workspace.marks
 
     def _check(self, marks: Queries) -> None:
         check_learnable(len({*self._brought, *marks.ids}))
@@ -82,15 +82,16 @@ class Learner:
             done, total = finder.progress
             return done + self._taught, total + self._taught
         (done, total), (teacher, _) = self.workspace.progress, self._plan()
-        teaching = max(teacher.cost(bool(self._known)), self._taught)
+        taught = self._taught if self._taught_from is self.workspace.marks else 0
+        teaching = max(teacher.cost(bool(self._known)), taught)
         finding = (LOOK + READ) * len(self.workspace.frames)
-        return TRACK * done + self._taught, TRACK * total + teaching + finding
+        return TRACK * done + taught, TRACK * total + teaching + finding
 
     def steps(self) -> Generator[None, None, None]:
         """Track, learn and find. Closing it loses only fitting that is not finished."""
         if not self._current:
             self._check(self.workspace.marks)
-            self._taught = 0
+            self._taught, self._taught_from = 0, self.workspace.marks
             yield from self.workspace.steps()
             yield from self._learn()
         if self._finder:

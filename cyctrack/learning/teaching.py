@@ -55,10 +55,12 @@ class Lesson(NamedTuple):
     """What a model has found there."""
 
     def labels(self) -> Labels:
-        """The marks, and the sure positions: at first the tracker's, whose cycles close."""
+        """The marks, and the sure positions: at first the tracker's, on its way from a mark."""
         guide, source = self.guide, self.known or self.guide
         inside = ((source.xy >= 0) & (source.xy <= self.footage.framing.working_size)).all(-1)
         sure = (source.confidence > SURE_ABOVE) & inside & ~guide.hidden
+        if not self.known:
+            sure &= guide.unbroken()
         xy = np.where(sure[..., None], source.xy, np.nan)
         xy[guide.marked] = guide.xy[guide.marked]
         lures = self.known.rival.copy() if self.known else np.full_like(xy, np.nan)

@@ -1,8 +1,8 @@
 """From decoded paths to positions, and to how far each can be trusted.
 
-A path's own chance is nearly always 1, since it adds up evidence that is not independent. So it only
-says whether a point is visible. Being sure takes a witness: the tracker, if its cycles close on the
-same place, or a detector that never hesitates there and whose other points agree.
+A path's own chance is nearly always 1, since it adds up evidence that is not independent. So it
+only says whether a point is visible. Being sure takes a witness: the tracker, if its cycles close
+on the same place, or a detector that never hesitates there and whose other points agree.
 """
 
 from typing import NamedTuple, Self
