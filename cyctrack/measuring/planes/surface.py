@@ -26,8 +26,6 @@ FINEST = 700
 """Samples across the plane, at most. Larger pictures of it seldom hold finer detail."""
 AGREES = 0.5
 """Samples from where the pose puts it, within which a cell matches."""
-EQUAL_ABOVE = 0.4
-"""The quantile above which cells weigh the same, so that a bold few cannot outvote the rest."""
 MAX_STEPS, SETTLED = 5, 0.2
 """Alignment ends after so many steps, or once one moves the cells by under so many samples."""
 
@@ -142,8 +140,6 @@ class Surface:
                 before.reshape(shape), now.reshape(shape), self._ways[shown]
             )
             weight *= 1 if voters is None else voters[shown]
-            if len(alike := weight[(likeness > ALIKE) & (weight > 0)]):
-                weight = weight.clip(max=np.quantile(alike, EQUAL_ABOVE))
             shifts = Shifts(at, shift * step, firmness, weight / step**2 / overlap)
             moved, misfit = refit(pose.matrix, shifts, prior, step)
             travel = transform(np.linalg.solve(pose.matrix, moved.matrix), at) - at
