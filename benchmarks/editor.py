@@ -44,7 +44,8 @@ PROBES = """async () => {
   let clicked = 0;
   addEventListener("pointerup", (event) => { clicked = event.timeStamp; }, true);
   window.probes = {
-    tracking: () => app.server.stage === "tracking" && app.server.fraction > 0,
+    tracking: () => app.server.stage === "tracking",
+    begun: () => app.server.fraction > 0,
     jump(frame) {
       goTo(frame);
       return until(() => shown() === frame);
@@ -99,7 +100,7 @@ def use(page, length, repeats):
 
     rng, margin = np.random.default_rng(0), PLAYED * repeats + 1
     page.evaluate(PROBES)
-    while not probe("tracking"):
+    while not probe("begun"):
         page.wait_for_timeout(100)
     report("jump", [visit(frame) for frame in rng.integers(length, size=repeats)], 300)
     for action, way in (("step", 1), ("step back", -1)):
@@ -141,7 +142,7 @@ def run(browser, video, length, points, repeats):
             finally:
                 page.close()
                 process.terminate()
-    print(f"  memory        {max(sizes) / 2**30:6.2f} GB at most   target 1.5")
+    print(f"  memory        {max(sizes) / 1e9:6.2f} GB at most   target 1.5")
 
 
 def main():

@@ -5,6 +5,7 @@ be given a lower priority, and cannot take the marks down with it.
 """
 
 import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -69,6 +70,8 @@ class Background:
         with self._lock:
             if self._running or self._closed:
                 return
+            # glibc gives each thread a heap that keeps its freed frames, and decoders start many.
+            os.environ.setdefault("MALLOC_ARENA_MAX", "2")
             context = multiprocessing.get_context("spawn")
             (their_orders, orders), (reports, their_reports) = (
                 context.Pipe(False),
