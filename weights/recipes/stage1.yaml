@@ -1,22 +1,19 @@
-# The shipped weights, first stage: from scratch, at a steady learning rate.
-steps: 8000
+# The shipped weights, first stage: from random weights, at a steady learning rate.
+steps: 6000
 learning_rate: 0.003
 decay_share: 0
-dormancy: 0
-checks: 0
+model:
+  widths: [24, 40, 48, 64]
+  point_width: 128
 data:
-  frame_size: 256
   pool: 64
-  refresh_every: 3
+  refresh_every: 4
 scenes:
-  points: 48
-  sprite_radius: [5, 55]
-  plain_sprites: 0
-  max_roll: 0
-  sprite_agility: 0
-  max_shrink: 1.5
-  grain: 0
+  batch: 3
+  dense_share: 0.34
+  points: 96
+  sprites: 6
 cycles:
-  every: 6
+  every: 16
 long_cycles:
   batch: 0
