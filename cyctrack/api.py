@@ -59,6 +59,7 @@ def track(
     resolution: int | None = None,
     crop: Box | None = None,
     grid: int | None = None,
+    auto: int | None = None,
     learn: bool = False,
     seed: int = 0,
 ) -> TrackResult:
@@ -79,6 +80,7 @@ def track(
         resolution: The short side of the frame that the network sees.
         crop: Left, top, width and height of the only region to look at.
         grid: Track a `grid` x `grid` of points as well, on `frame`.
+        auto: Choose this many points, in place of `points`, and replace those that end.
         learn: Fit a detector to the marks first, and track with both it and the tracker.
         seed: Of that fitting.
 
@@ -86,7 +88,7 @@ def track(
         InputError: An argument or file cannot be used. If the video is damaged midway, this is a
             `DamagedVideoError`, whose `result` holds the tracks up to the damage.
     """
-    options = Options(get_preset(preset), start, end, frame, resolution, crop, learn, seed)
+    options = Options(get_preset(preset), start, end, frame, resolution, crop, learn, seed, auto)
     job = _request(video, points, options, fps, grid).job(load(weights, device))
     deque(job.steps(), maxlen=0)
     result = job.result().made_from(video, points, weights)

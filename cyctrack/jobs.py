@@ -77,10 +77,14 @@ class Options:
     crop: Box | None = None
     learn: bool = False
     seed: int = 0
+    auto: int | None = None
+    """How many points to choose and keep alive, in place of marks."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
             raise InputError(f"seed {self.seed} is out of range: from 0 to {2**32 - 1}")
+        if self.auto is not None and (self.learn or self.frame is not None):
+            raise InputError("--auto chooses points as it goes, so it takes no --learn or --frame")
 
 
 class Request:
@@ -94,7 +98,9 @@ class Request:
         grid: int | None = None,
         mask: NDArray[Any] | None = None,
     ) -> None:
-        self.video, self.options, self.grid = video, options, grid
+        self.video, self.options, self.grid, self.mask = video, options, grid, mask
+        if options.auto is not None and (marks is not None or grid is not None):
+            raise InputError("--auto chooses its own points; track other points in another run")
         self.queries: Queries | None = None
         """None if there are no marks, which only a learned model can do without."""
         start, box = options.start, check_crop(options.crop, video.size)
@@ -128,11 +134,26 @@ class Request:
         return Footage(self.video, framing, options.start, options.end)
 
     def job(self, weights: Weights) -> Job:
+        from cyctrack.tracking.auto import AutoJob
         from cyctrack.tracking.workspace import Workspace
 
         (network, model), options, workspace = parts_of(weights), self.options, None
         if model and self.grid:
             raise InputError("a learned model finds its own points; track a grid without it")
+        if options.auto is not None:
+            if model:
+                raise InputError("a learned model finds its own points; use --auto without it")
+            return AutoJob(
+                self.video,
+                options.auto,
+                network,
+                options.preset,
+                mask=self.mask,
+                start=options.start,
+                end=options.end,
+                resolution=options.resolution,
+                crop=options.crop,
+            )
         if self.queries or options.learn or not model:
             workspace = Workspace(
                 self.video,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from footage import errors, sliding
+from footage import errors, sliding, write_video
 from PIL import Image
 
 import cyctrack
@@ -149,3 +149,31 @@ def test_a_long_shot_costs_only_its_living_points():
     replace(shot, lengths=shot.lengths + 1).save("bad.npz")
     with pytest.raises(InputError, match="malformed"):
         Tracklets.load("bad.npz")
+
+
+def test_the_command_writes_each_point_only_while_it_lives(cli):
+    write_video("v.mp4", panning())
+    mask = np.zeros((96, 128), np.uint8)
+    mask[30:90, 4:100] = 255
+    Image.fromarray(mask).save("mask.png")
+    settings = "--preset", "fast", "--resolution", 96
+    assert "at a time" in cli("track", "v.mp4", "--auto", 12, "--mask", "mask.png", *settings)
+    result = TrackResult.load("v.tracks.npz")
+    assert len(result.ids) > 12 and (result.queries[:, 2] > 30).all()
+    rows = np.loadtxt("v.tracks.csv", delimiter=",", skiprows=1)
+    assert rows[:, 3:5] == pytest.approx(result.tracks[result.visible], abs=1e-3)
+    assert rows[:, 1].tolist() == result.visible.nonzero()[1].tolist()
+    assert open_video("v.overlay.mp4").count() == 12
+    assert "its own points" in cli("track", "v.mp4", "--auto", 5, "--grid", 2, status=1)
+    assert cyctrack.track(panning(2), auto=5, preset="fast").visible[:, 0].sum() == 5
+
+
+def test_exports_grow_with_the_points_alive(monkeypatch):
+    monkeypatch.setattr("cyctrack.data.tracklets.MAX_SAMPLES", 0)
+    for ending in ("csv", "napari.csv", "nk", "txt", "py"):
+        for length in (30, 300):
+            cyctrack.export(long_shot(length, alive=2), f"{length}.{ending}")
+        assert Path(f"300.{ending}").stat().st_size < 13 * Path(f"30.{ending}").stat().st_size
+    middle = '{curve K x10 0 1 1 1 1 1 1 1 1 1 1 0} "2" {curve x10 5 5 6 7 8 9 10 11 12 13 14 14}'
+    assert middle in Path("30.nk").read_text()
+    assert "add('2', 10, [[0.078125, 0.8541667, 0.0], [0.078125" in Path("30.py").read_text()

@@ -5,6 +5,7 @@ from functools import cache, reduce
 from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zlib import crc32
 
 import typer
 from typer import Argument, Option
@@ -48,8 +49,11 @@ def track(
     points: options.Points = None,
     point: options.Point = None,
     grid: Annotated[int | None, Option(min=1, help="Track an N x N grid of points.")] = None,
+    auto: Annotated[
+        int | None, Option(min=1, help="Choose N good points, and replace those that end.")
+    ] = None,
     mask: Annotated[
-        list[Path] | None, Option(help="Keep only the grid points inside these PNGs.")
+        list[Path] | None, Option(help="Start --grid or --auto points only inside these PNGs.")
     ] = None,
     frame: Annotated[int | None, Option(min=0, help="The frame of points that state none.")] = None,
     learn: Annotated[
@@ -82,12 +86,12 @@ def track(
     from cyctrack.learning.limits import MAX_LEARNED
     from cyctrack.tracking.presets import get_preset
 
-    if mask and not grid:
-        raise InputError("--mask chooses among grid points, so it needs --grid N")
-    if not (points or point or grid or (weights and not learn)):
-        raise InputError("say what to track with --points FILE, --point X,Y or --grid N")
+    if mask and not (grid or auto):
+        raise InputError("--mask says where points start, so it needs --grid N or --auto N")
+    if not (points or point or grid or auto or (weights and not learn)):
+        raise InputError("say what to track with --points FILE, --point X,Y, --grid N or --auto N")
     box = options.parse_crop(crop)
-    chosen = Options(get_preset(preset), start, end, frame, resolution, box, learn, seed)
+    chosen = Options(get_preset(preset), start, end, frame, resolution, box, learn, seed, auto)
     plans = ranks.gather(_plan_outputs(videos, out))[0]
     named = [path for outputs in plans for path in outputs]
     for path in named:
@@ -114,7 +118,8 @@ def track(
         used = fingerprint(network), model and model.fingerprint
         nothing = np.zeros(0, np.int64)
         no_marks = Queries([], nothing, nothing, nothing.astype(np.float32), [], nothing)
-        receipt = Receipt(path, out or [], queries or no_marks, video.identity, fps, used, chosen)
+        settings = video.identity, fps, used, chosen, *(crc32(each.tobytes()) for each in regions)
+        receipt = Receipt(path, out or [], queries or no_marks, *settings)
         spares = None if out else _spare_names(stem_of(path), named)
         destination = Outputs(outputs, spares, receipt, len(videos) > 1)
         if resume and destination.resume():

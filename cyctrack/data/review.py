@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cyctrack.data.tracklets import Tracklets
 from cyctrack.data.tracks import SURE_ABOVE, TrackResult
 
 MAX_LISTED = 10
@@ -32,6 +33,12 @@ def _percent(share: float) -> str:
 
 def summarise(result: TrackResult, could_learn: bool = False) -> list[str]:
     """Lines for the terminal, the worst tracks first. `could_learn` lets them suggest that."""
+    if isinstance(result, Tracklets):
+        return [
+            f"Tracked {len(result.ids)} points over {len(result.frames)} frames: "
+            f"{len(result.samples) / len(result.frames):.0f} at a time, "
+            f"and half of them for {np.median(result.lengths):.0f} frames or more."
+        ]
     (points, length), sure = result.visible.shape, (result.confidence > SURE_ABOVE).mean(1)
     doubted = [point for point in np.argsort(sure, kind="stable").tolist() if sure[point] < 1]
     lines = [

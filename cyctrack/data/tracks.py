@@ -3,10 +3,10 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +76,11 @@ class TrackResult:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a file written by `save`."""
-        return cls.from_arrays(read_arrays(Path(path)), str(path))
+        from cyctrack.data.tracklets import Tracklets
+
+        arrays = read_arrays(Path(path))
+        kind = Tracklets if cls is TrackResult and "lengths" in arrays else cls
+        return cast(Self, kind.from_arrays(arrays, str(path)))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], name: str) -> Self:
@@ -111,6 +115,24 @@ class TrackResult:
             values[key] = arrays[key] if shape else arrays[key].item()
         values["size"] = tuple(values["size"].tolist())
         return cls(**values)
+
+    def life(self, point: int) -> slice:
+        """The indices into `frames` on which a point exists. All, except in `Tracklets`."""
+        return slice(0, len(self.frames))
+
+    def alive(self, index: int) -> NDArray[np.int64]:
+        """The points that exist on the frame of that index."""
+        return np.arange(len(self.ids))
+
+    def grids(self, points: Any, frames: slice) -> tuple[NDArray[Any], ...]:
+        """`tracks`, `visible` and `confidence` of an array of points, on some frames."""
+        return tuple(each[points, frames] for each in (self.tracks, self.visible, self.confidence))
+
+    def lives(self) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any], NDArray[Any]]]:
+        """Each point's `life`, with its track, visibility and confidence during it."""
+        for point in range(len(self.ids)):
+            track, visible, confidence = self.grids([point], life := self.life(point))
+            yield life, track[0], visible[0], confidence[0]
 
     def made_from(self, *inputs: object) -> Self:
         """A copy that protects those of `inputs` that are paths."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cyctrack.io.drawing.figures import save_figure
 from cyctrack.io.drawing.painter import drawable_name
-from cyctrack.io.drawing.plot import MAX_NAMED, MAX_PLOTTED, _colour
+from cyctrack.io.drawing.plot import MAX_NAMED, MAX_PLOTTED, ink_colour
 
 if TYPE_CHECKING:
     from cyctrack.measuring.measurements import Measurements
@@ -48,9 +48,9 @@ def write_motion_plot(measured: "Measurements", path: Path) -> None:
     figure = Figure(figsize=(14, 1.7 * len(labels)), layout="constrained")
     panels = figure.subplot_mosaic([["paths", label] for label in labels], width_ratios=[2, 3])
     for point in shown:
-        _draw(panels["paths"], *measured.position[point].T, color=_colour(point))
+        _draw(panels["paths"], *measured.position[point].T, color=ink_colour(point))
         for label, values in of_points.items():
-            _draw(panels[label], measured.times, values[point], color=_colour(point))
+            _draw(panels[label], measured.times, values[point], color=ink_colour(point))
     _legend(panels["paths"], [names[measured.ids[point]] for point in shown])
     for label, series in between.items():
         for values in series.values():

@@ -101,8 +101,19 @@ class Painter:
         for point, (left, top) in zip(points.tolist(), boxes[:, :2].tolist(), strict=True):
             image.paste(self.labels[point], (left, top), self.labels[point])
 
-    def paint(self, pixels: Pixels, trails: NDArray[Any], visible: NDArray[np.bool_]) -> Pixels:
-        """Draw (N, K, 2) positions, the current one last, with their (N, K) visibility."""
+    def paint(
+        self,
+        pixels: Pixels,
+        trails: NDArray[Any],
+        visible: NDArray[np.bool_],
+        points: NDArray[np.int64] | None = None,
+    ) -> Pixels:
+        """Draw (N, K, 2) positions, the current one last, with their (N, K) visibility.
+
+        They are of the (N,) `points`, or else of all.
+        """
+        points = np.arange(len(trails)) if points is None else points
+        colours = [self.colours[point] for point in points.tolist()]
         image = Image.fromarray(pixels)
         draw, reach = ImageDraw.Draw(image), self.radius + 1
         in_view = ((trails[:, -1] >= 0) & (trails[:, -1] <= image.size)).all(axis=1)
@@ -111,11 +122,11 @@ class Painter:
         for point in np.flatnonzero(in_view).tolist():
             if lengths[point] > 1:
                 trail = corners[point, -lengths[point] :].ravel().tolist()
-                draw.line(trail, self.colours[point], max(self.radius // 3, 1))
-        self._paint_labels(image, pixels, np.flatnonzero(in_view), corners[in_view, -1])
+                draw.line(trail, colours[point], max(self.radius // 3, 1))
+        self._paint_labels(image, pixels, points[in_view], corners[in_view, -1])
         for point in np.flatnonzero(in_view).tolist():
             x, y = corners[point, -1].tolist()
             rim, body = self.discs[lengths[point] > 0]
             draw.bitmap((x - reach, y - reach), rim, "black")
-            draw.bitmap((x - reach, y - reach), body, self.colours[point])
+            draw.bitmap((x - reach, y - reach), body, colours[point])
         return np.asarray(image)

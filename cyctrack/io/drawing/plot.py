@@ -27,7 +27,7 @@ MARK: dict[str, Any] = {"linestyle": "", "marker": "o", "markeredgecolor": "blac
 HIDDEN_MARK: dict[str, Any] = MARK | {"marker": "X", "color": "white", "markersize": 8}
 
 
-def _colour(point: int) -> tuple[float, float, float]:
+def ink_colour(point: int) -> tuple[float, float, float]:
     """The overlay's, darkened to show on white."""
     red, green, blue = point_colour(point)
     return red / 300, green / 300, blue / 300
@@ -47,7 +47,7 @@ def _marked(result: TrackResult, point: int) -> list[NDArray[np.int64]]:
 
 
 def _draw_track(panels: list[Axes], result: TrackResult, point: int, time: NDArray[Any]) -> None:
-    state, colour, marked = _states(result, point), _colour(point), _marked(result, point)[0]
+    state, colour, marked = _states(result, point), ink_colour(point), _marked(result, point)[0]
     sure = np.pad(state == 2, 1)
     alone = (state > 0) & (np.convolve(state, [1, 0, 1])[1:-1] == 0)
     for panel, values in zip(panels, result.tracks[point].T, strict=True):
@@ -74,14 +74,14 @@ def _draw_states(strip: Axes, result: TrackResult, shown: range, time: NDArray[A
         strip.set_yticks(range(len(shown)), names, parse_math=False, fontsize="small")
         for row, point in enumerate(shown):
             seen, hidden = _marked(result, point)
-            strip.plot(time[seen], [row] * len(seen), color=_colour(point), **MARK)
+            strip.plot(time[seen], [row] * len(seen), color=ink_colour(point), **MARK)
             strip.plot(time[hidden], [row] * len(hidden), **HIDDEN_MARK)
 
 
 def _draw_legends(panels: list[Axes], strip: Axes, result: TrackResult, shown: range) -> None:
     beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
     if len(shown) <= MAX_NAMED:
-        lines = [Line2D([], [], color=_colour(point), **SURE) for point in shown]
+        lines = [Line2D([], [], color=ink_colour(point), **SURE) for point in shown]
         columns = -(-len(shown) // 10)
         legend = panels[0].legend(lines, ["-"] * len(lines), ncols=columns, **beside)
         for point, text in zip(shown, legend.get_texts(), strict=True):

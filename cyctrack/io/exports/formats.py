@@ -7,6 +7,7 @@ from cyctrack.data.tracks import TrackResult
 from cyctrack.errors import InputError
 from cyctrack.files import atomic_path, check_outputs
 from cyctrack.io.exports import poses, tables, vfx
+from cyctrack.io.exports.keyframes import NEEDS_RATE
 from cyctrack.io.exports.overlay import write_overlay
 from cyctrack.io.extras import require_extra
 from cyctrack.io.video.opening import VideoLike, open_video
@@ -43,7 +44,7 @@ def ending_of(path: Path, endings: tuple[str, ...] = ENDINGS) -> str:
 def check_exportable(path: Path, video: Video) -> None:
     """Refuse now what `export` would refuse after the tracking."""
     if ending_of(path) == ".txt" and not (video.timed or video.fps):
-        raise InputError(f"{path}: {vfx.NEEDS_RATE}")
+        raise InputError(f"{path}: {NEEDS_RATE}")
 
 
 def export(

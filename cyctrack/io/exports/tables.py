@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cyctrack.data.marks import PIXEL_CENTRE
 from cyctrack.data.tracks import TrackResult
@@ -17,8 +19,8 @@ def _stamps(result: TrackResult) -> list[str]:
     return [f"{frame}," + ("" if math.isnan(time) else f"{time:.6f}") for frame, time in pairs]
 
 
-def _samples(result: TrackResult, index: tuple[int | slice, int | slice]) -> list[str]:
-    columns = result.tracks[index], result.visible[index], result.confidence[index]
+def _samples(*columns: NDArray[Any]) -> list[str]:
+    """Cells from positions, visibility and confidence."""
     rows = np.column_stack(columns).tolist()
     return [f"{x:.3f},{y:.3f},{visible:.0f},{score:.3f}" for x, y, visible, score in rows]
 
@@ -27,9 +29,9 @@ def long_csv(result: TrackResult) -> Iterator[str]:
     """One row per point and frame."""
     yield "id,frame,time,x,y,visible,confidence\n"
     stamps = _stamps(result)
-    for point, name in enumerate(result.ids.tolist()):
+    for name, (life, *columns) in zip(result.ids.tolist(), result.lives(), strict=True):
         cell = csv_line([name])[:-1]
-        rows = zip(stamps, _samples(result, (point, slice(None))), strict=True)
+        rows = zip(stamps[life], _samples(*columns), strict=True)
         yield "".join(f"{cell},{stamp},{sample}\n" for stamp, sample in rows)
 
 
@@ -40,13 +42,14 @@ def wide_csv(result: TrackResult) -> Iterator[str]:
         ["frame", "time", *(f"{name}_{column}" for name in result.ids for column in columns)]
     )
     for frame, stamp in enumerate(_stamps(result)):
-        yield ",".join([stamp, *_samples(result, (slice(None), frame))]) + "\n"
+        samples = result.tracks[:, frame], result.visible[:, frame], result.confidence[:, frame]
+        yield ",".join([stamp, *_samples(*samples)]) + "\n"
 
 
 def napari_tracks(result: TrackResult) -> Iterator[str]:
     """The array of a napari Tracks layer, which takes numbers only, and no hidden positions."""
     yield csv_line(NAPARI_TRACKS)
-    for point, (track, visible) in enumerate(zip(result.tracks, result.visible, strict=True)):
+    for point, (life, track, visible, _) in enumerate(result.lives()):
         positions = (track[visible] - PIXEL_CENTRE).tolist()
-        rows = zip(result.frames[visible].tolist(), positions, strict=True)
+        rows = zip(result.frames[life][visible].tolist(), positions, strict=True)
         yield "".join(f"{point},{frame},{y:.3f},{x:.3f}\n" for frame, (x, y) in rows)
