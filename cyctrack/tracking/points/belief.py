@@ -37,12 +37,12 @@ KNOWN_ABOVE, LEADS_ABOVE = 2.0, 0.06
 """The mark's score, and the lead over its rivals, from which it starts to confirm a point."""
 HEALING = 0.15
 """Share of the remembered trouble that a frame of full confirmation clears."""
-STRANGE = 0.25
+STRANGE = 0.7
 """Lost per unit of the mark's score below 0."""
 LEAST = 0.55
 """However doubtful its past, a point that has been seen throughout is more often right than not."""
-IMPOSTOR = -1.5
-"""One that was lost and found may be an impostor: this is the mark's score for even odds."""
+IMPOSTOR = -0.7
+"""After a loss or a failed trip it may be an impostor: even odds at this score of its mark."""
 LEAD_WEIGHT = 5.0
 """From a point's lead over its rivals to its score on that frame."""
 FALL_WEIGHT = 0.3
@@ -115,6 +115,8 @@ class Belief(Rows):
             - SLIDING * self.slippery.log1p()
             + STRANGE * self.mark_score.clamp(max=0)
         )
-        impostor = (IMPOSTOR - self.mark_score).sigmoid() * self.refound.clamp(max=1)
+        impostor = (IMPOSTOR - self.mark_score).sigmoid() * (self.refound + self.failed).clamp(
+            max=1
+        )
         chances = itself.sigmoid().clamp(min=LEAST), 1 - impostor, (score * weight).sigmoid()
         return torch.stack(chances).amin(0)

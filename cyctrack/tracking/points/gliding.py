@@ -20,8 +20,10 @@ UNCHANGED_BELOW = 10.0
 """Grey levels by which it may differ afterwards."""
 ON_COURSE = 3.0
 """And it must end this near to where it was expected, for the network to be spared."""
-EASY_ABOVE, GONE_BELOW = 2.0, -2.0
-"""Only a point that last scored outside these is easy."""
+EASY_ABOVE, GONE_BELOW = 5.0, -4.0
+"""Only a point that last scored outside these is easy. Letting more glide costs 3 far AJ."""
+GONE_AFTER = 8
+"""Frames for which a hidden point is sought on every one."""
 FRESH_SCORE = 5.0
 """Of a point that glides from its mark."""
 
@@ -30,7 +32,7 @@ def glide(course: Course, ahead: Forecast, camera: Camera) -> tuple[Estimate, Te
     """Each point's estimate, with its last score, and whether each of the (N,) is easy."""
     assert camera.greys
     xy, seen = ahead.xy.clone(), course.hidden_for == 0
-    easy = (course.score < GONE_BELOW) & (course.hidden_for > 1)
+    easy = (course.score < GONE_BELOW) & (course.hidden_for > GONE_AFTER)
     if len(rows := seen.nonzero()[:, 0]):
         starts, guesses = ((each[rows] - 0.5).numpy() for each in (course.xy, ahead.xy))
         there, misses, change = map(
