@@ -16,12 +16,12 @@ from cyctrack.learning.detector import STRIDE
 from cyctrack.learning.guide import Floats, Guide, distance
 from cyctrack.learning.habits import Habits
 
-TEMPER = 0.6
+TEMPER = 0.8
 """The power of the detector's chances: its errors last for many frames, so each counts for less."""
 MIN_CHANCE = 1e-4
-HIDDEN = 0.1
+HIDDEN = 0.07
 """How much the detector's "not in view" counts. It also says that of any look that is new to it."""
-OVERLOOKED = 0.01
+OVERLOOKED = 0.015
 """The share of that chance which goes to the tracker's position, so that a point which the tracker
 follows is not lost for being new to the detector."""
 SAME_PLACE = 4.0
@@ -30,9 +30,9 @@ TRACKER_ODDS = 30.0
 """How much likelier the tracker's position is than another, when the tracker is certain."""
 TRUST = 4
 """The power of the tracker's confidence by which those odds fall."""
-FLOW_SPREAD, TAIL, BRISK = 2.5, 2.5, 1.5
-"""A move of d costs (1 + (d / spread)²) to this power. The spread is this many working pixels round
-the picture's own step, or else `BRISK` times the point's usual step, as labels favour slow frames."""
+FLOW_SPREAD, TAIL, BRISK = 3.0, 2.0, 1.5
+"""A move of d costs (1 + (d / spread)²) to the power `TAIL`. The spread is `FLOW_SPREAD` round the
+picture's own step, or else `BRISK` times the point's usual step, as labels favour slow frames."""
 CARRIED = 0.7
 """The weight of the picture's step. Where it is unclear, as in a blur, costs fall to this power."""
 JUMP, VANISH = 1e-5, 0.02

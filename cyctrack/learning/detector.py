@@ -22,7 +22,10 @@ UNLIKELY = -8.0
 """A new point's log odds in each cell, so that a crop as a whole starts at about even odds."""
 CUE_KNEE = 24
 """Levels at which a cue starts to saturate."""
+EXTRAS = 4
+"""Channels that join after the first stage: two of hue, which it hardly heeds, and two cues."""
 
+_HUES = np.array([[1, -1, 0], [-0.5, -0.5, 1]], np.float32) / 64
 _LEVELS = np.arange(256, dtype=np.float32)
 _COLOUR, _CUE = _LEVELS / 255 * 3 - 1.35, 3 * _LEVELS / (_LEVELS + CUE_KNEE)
 
@@ -30,7 +33,7 @@ _COLOUR, _CUE = _LEVELS / 255 * 3 - 1.35, 3 * _LEVELS / (_LEVELS + CUE_KNEE)
 def as_input(picture: Pixels, cues: Pixels) -> tuple[Tensor, Tensor]:
     """An (H, W, 3) picture and its (H, W, 2) cues, padded to whole cells of the coarsest level.
 
-    Returns the (1, 4, H, W) channels that the encoder knows, and (1, 2, H / 2, W / 2) cues.
+    Returns the (1, 4, H, W) channels that the encoder knows, and (1, 4, H / 2, W / 2) `EXTRAS`.
     """
     below, right = (-side % STRIDES[-1] for side in picture.shape[:2])
     picture, cues = (
@@ -40,10 +43,13 @@ def as_input(picture: Pixels, cues: Pixels) -> tuple[Tensor, Tensor]:
     grey = grey_of(picture).astype(np.float32)
     detail = grey - cv2.GaussianBlur(grey, (5, 5), 0, borderType=cv2.BORDER_REPLICATE)
     detail = 2 * detail / (np.abs(detail) + 255 * DETAIL_KNEE)
-    halved = cv2.resize(cues, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    channels = cv2.merge([cv2.LUT(picture, _COLOUR), detail]), cv2.LUT(halved, _CUE)
-    image, moving = (torch.from_numpy(each)[None].movedim(-1, 1) for each in channels)
-    return image, moving
+    halved = [cv2.resize(each, None, fx=0.5, fy=0.5) for each in (picture, cues)]
+    extras = cv2.merge(
+        [cv2.transform(halved[0].astype(np.float32), _HUES), cv2.LUT(halved[1], _CUE)]
+    )
+    channels = cv2.merge([cv2.LUT(picture, _COLOUR), detail]), extras
+    image, rest = (torch.from_numpy(each)[None].movedim(-1, 1) for each in channels)
+    return image, rest
 
 
 class Detector(nn.Module):
@@ -54,8 +60,8 @@ class Detector(nn.Module):
         encoder, self.config = Encoder(config), config
         self.stages, self.top_down = encoder.stages, encoder.top_down[LEVEL:]
         self.mixers = encoder.mixers[LEVEL:]
-        with_cues = nn.Conv2d(config.widths[0] + 2, config.widths[1], 4, 2, 1)
-        self.stages.get_submodule("1.0").add_module("0", with_cues)
+        widened = nn.Conv2d(config.widths[0] + EXTRAS, config.widths[1], 4, 2, 1)
+        self.stages.get_submodule("1.0").add_module("0", widened)
         self.neck = nn.Conv2d(config.widths[LEVEL], HEAD_WIDTH, 1)
         self.heatmaps = nn.Conv2d(HEAD_WIDTH, points, 1)
         self.heatmaps.state_dict()["bias"].fill_(UNLIKELY)
@@ -63,12 +69,12 @@ class Detector(nn.Module):
 
     @classmethod
     def from_encoder(cls, encoder: Encoder, config: ModelConfig, points: int) -> Self:
-        """The cues start at zero weight, so that the encoder's features start as they were."""
+        """The `EXTRAS` start at zero weight, so that the encoder's features start as they were."""
         detector = cls(config, points)
         used = {"top_down": encoder.top_down[LEVEL:], "mixers": encoder.mixers[LEVEL:]}
         tensors = nn.ModuleDict({"stages": encoder.stages, **used}).state_dict()
         first = "stages.1.0.0.weight"
-        tensors[first] = functional.pad(tensors[first], [0, 0, 0, 0, 0, 2])
+        tensors[first] = functional.pad(tensors[first], [0, 0, 0, 0, 0, EXTRAS])
         detector.load_state_dict(detector.state_dict() | tensors)
         return detector
 
@@ -85,11 +91,11 @@ class Detector(nn.Module):
         """All but the first stage, whose edges and colours suit any footage and are dear to fit."""
         return [each for name, each in self.named_parameters() if not name.startswith("stages.0.")]
 
-    def forward(self, images: Tensor, cues: Tensor) -> Tensor:
+    def forward(self, images: Tensor, extras: Tensor) -> Tensor:
         """From a batch of `as_input` to (B, N, H / STRIDE, W / STRIDE) log odds."""
         with torch.no_grad():
             first = self.stages[0](images.contiguous(memory_format=torch.channels_last))
-            features = torch.cat([first, cues.to(first.dtype)], dim=1)
+            features = torch.cat([first, extras.to(first.dtype)], dim=1)
         levels = [features := features.contiguous(memory_format=torch.channels_last)]
         for stage in list(self.stages)[1:]:
             levels.append(features := stage(features))

@@ -26,11 +26,6 @@ DROP_CUE = 0.2
 COVER = 0.08
 """How often a label is covered by a piece of another picture, to teach what hidden looks like."""
 COVER_RADII = 14, 48
-TRANSPLANT = 0.35
-"""How often what stands out from the backdrop is laid on another part of it. Otherwise a thing that
-was labelled on few frames is recognised by what happened to be behind it."""
-STANDS_OUT = 6, 18
-"""Levels from the backdrop between which a pixel goes from being ground to being subject."""
 SHEAR, GAIN, TINT, BRIGHTNESS = 0.06, 0.2, 0.04, 16
 
 
@@ -52,7 +47,6 @@ class Example(NamedTuple):
     labels: Labels
     lures: Floats
     """(M, 2) working pixels."""
-    backdrop: Pixels | None = None
 
 
 def choose_frames(labels: Labels, pixels: int) -> NDArray[np.int64]:
@@ -76,8 +70,7 @@ def example_of(shot: Shot, labels: Labels, seed: Sequence[int]) -> Example:
     anywhere = np.column_stack(np.unravel_index(cells, moving.shape)[::-1]).astype(np.float32) * 4
     known = labels.lures[np.isfinite(labels.lures[:, 0])]
     known = np.tile(known, (LURES // max(len(known), 1), 1))
-    backdrop = shot.backdrop.picture if shot.backdrop else None
-    return Example(shot.picture, cues, labels, np.concatenate([anywhere, known]), backdrop)
+    return Example(shot.picture, cues, labels, np.concatenate([anywhere, known]))
 
 
 class Crop(NamedTuple):
@@ -146,21 +139,8 @@ class Cropper:
             )
             crop.xy[distance(crop.xy, centre) < radius] = np.nan
 
-    def _transplant(self, crop: Crop, example: Example, rng: np.random.Generator) -> None:
-        """Change the ground, unless a labelled point is part of it."""
-        x, y = crop.xy[((crop.xy > 0) & (crop.xy < CROP)).all(1)].astype(int).T
-        standout = cv2.dilate(crop.cues[..., 0], np.ones((3, 3), np.uint8))
-        if example.backdrop is not None and (standout[y, x] > STANDS_OUT[1]).all():
-            place = rng.random(2, np.float32) * example.picture.shape[1::-1]
-            ground = self._warp(example._replace(picture=example.backdrop), place, rng).picture
-            share = np.interp(crop.cues[..., 0], STANDS_OUT, (0, 1)).astype(np.float32)
-            crop.picture[:] = cv2.blendLinear(crop.picture, ground, share, 1 - share)
-
     def cut(self, rng: np.random.Generator) -> Crop:
-        example, centre = self._subject(rng)
-        crop = self._warp(example, centre, rng)
-        if rng.random() < TRANSPLANT and crop.cues[..., 0].max() > STANDS_OUT[1]:
-            self._transplant(crop, example, rng)
+        crop = self._warp(*self._subject(rng), rng)
         if rng.random() < COVER:
             self._cover(crop, rng)
         gains = np.exp(rng.uniform(-GAIN, GAIN) + rng.uniform(-TINT, TINT, 3))

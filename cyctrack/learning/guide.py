@@ -12,6 +12,8 @@ from cyctrack.tracking.views import Framing
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
+AFTER_BREAK = 0.55
+"""The tracker's confidence at most, as a teacher, after a leap or a loss."""
 LEAP, SPURT = 6.0, 2.0
 """A step is a leap if it is this many working pixels over so many times a step next to it."""
 
@@ -31,6 +33,14 @@ def within(numbers: NDArray[np.int64], frames: range) -> Flags:
 def distance(first: Floats, second: Floats) -> Floats:
     """(...) between (..., 2) positions."""
     return np.hypot(first[..., 0] - second[..., 0], first[..., 1] - second[..., 1])
+
+
+def runs_of(xy: Floats, seen: Flags) -> NDArray[np.int64]:
+    """(T, N) numbers for the runs of (T, N, 2) positions that are `seen`, with no leap or gap."""
+    steps = np.pad(distance(xy[1:], xy[:-1]), [(2, 1), (0, 0)], constant_values=np.inf)
+    starts = (steps[1:-1] > LEAP + SPURT * np.fmin(steps[:-2], steps[2:])) | ~seen
+    starts[0], starts[1:] = True, starts[1:] | ~seen[:-1]
+    return np.cumsum(starts.T).reshape(seen.T.shape).T
 
 
 class Guide(NamedTuple):
@@ -74,16 +84,11 @@ class Guide(NamedTuple):
             hidden[frame_of[rows] - frames.start, columns[point_of[rows]]] = True
         return cls(to_working(framing, xy), confidence, marked, hidden)
 
-    def unbroken(self) -> Flags:
-        """(T, N): whether a mark leads there with no leap and no loss, which may change things."""
-        steps = np.pad(
-            distance(self.xy[1:], self.xy[:-1]), [(2, 1), (0, 0)], constant_values=np.inf
-        )
-        leaps = steps[1:-1] > LEAP + SPURT * np.fmin(steps[:-2], steps[2:])
-        seen = self.confidence > VISIBLE_ABOVE
-        runs = np.cumsum((leaps | ~seen | self.hidden).T).reshape(seen.T.shape).T
-        runs = runs + np.arange(seen.shape[1])
-        return seen & np.isin(runs, runs[self.marked])
+    def wary(self) -> Self:
+        """In doubt wherever the way from a mark has a leap or a loss: it may be another thing."""
+        runs = runs_of(self.xy, (self.confidence > VISIBLE_ABOVE) & ~self.hidden)
+        most = np.where(np.isin(runs, runs[self.marked]), np.float32(1), np.float32(AFTER_BREAK))
+        return self._replace(confidence=np.minimum(self.confidence, most))
 
     def first(self, count: int) -> Self:
         return self._make(part[:count] for part in self)

@@ -35,12 +35,14 @@ from cyctrack.parallel import Workers
 STUDIED = 1200
 """Frames, round the marks, that labels are taken from. So fitting does not grow with the video."""
 MIN_REACH = 4
-STEPS, STEPS_PER_POINT, MAX_STEPS = 1200, 60, 1800
+STEPS, STEPS_PER_POINT, MAX_STEPS = 1200, 100, 2400
 """In all. More points are more to tell apart."""
 THREE_ROUNDS_UP_TO = 400
 """Frames studied. Going over so few once more is cheap, and lets the labels spread further."""
 REFINING = 0.25
 """The share of those steps that refine a model."""
+TEACHES_ABOVE = 0.7
+"""The confidence from which a found position is a label: sure ones teach little that is new."""
 REFUTES = 40
 """Frames either side of a mark that corrects a result, on which that result teaches nothing."""
 
@@ -55,13 +57,13 @@ class Lesson(NamedTuple):
     """What a model has found there."""
 
     def labels(self) -> Labels:
-        """The marks, and the sure positions: at first the tracker's, on its way from a mark."""
-        guide, source = self.guide, self.known or self.guide
-        inside = ((source.xy >= 0) & (source.xy <= self.footage.framing.working_size)).all(-1)
-        sure = (source.confidence > SURE_ABOVE) & inside & ~guide.hidden
-        if not self.known:
-            sure &= guide.unbroken()
-        xy = np.where(sure[..., None], source.xy, np.nan)
+        """The marks, what a model has found with little doubt, or else what the tracker has."""
+        guide, known = self.guide, self.known
+        xy = np.where(guide.confidence[..., None] > SURE_ABOVE, guide.xy, np.nan)
+        if known:
+            xy = np.where(known.confidence[..., None] > TEACHES_ABOVE, known.xy, xy)
+        inside = ((xy >= 0) & (xy <= self.footage.framing.working_size)).all(-1)
+        xy[~inside | guide.hidden] = np.nan
         xy[guide.marked] = guide.xy[guide.marked]
         lures = self.known.rival.copy() if self.known else np.full_like(xy, np.nan)
         lures[guide.hidden] = guide.xy[guide.hidden]
@@ -73,7 +75,7 @@ class Lesson(NamedTuple):
         elsewhere = distance(guide.xy, earlier.xy) > SAME_PLACE
         refuted = (guide.marked & elsewhere) | (guide.hidden & (earlier.confidence > SURE_ABOVE))
         stands = earlier.confidence * ~maximum_filter1d(refuted, 2 * REFUTES + 1, axis=0)
-        tracked = (guide.confidence > SURE_ABOVE) & (stands <= SURE_ABOVE)
+        tracked = (guide.wary().confidence > SURE_ABOVE) & (stands <= TEACHES_ABOVE)
         xy = np.where(tracked[..., None], guide.xy, earlier.xy)
         rival = np.where((tracked & elsewhere)[..., None], earlier.xy, np.nan)
         confidence = np.where(tracked, guide.confidence, stands)
@@ -137,6 +139,7 @@ class Teacher:
 
     def teach(self, lessons: list[Lesson], workers: Workers) -> Generator[int, None, None]:
         """Yield work as it is done."""
+        lessons = [lesson._replace(guide=lesson.guide.wary()) for lesson in lessons]
         detector, base = self._detector().to(self.network.device), self.base
         habits = base.habits if base and base.ids == self.ids else self._habits(lessons)
         for number, steps in enumerate(self.rounds):

@@ -14,10 +14,13 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from cyctrack.data.tracks import SURE_ABOVE, VISIBLE_ABOVE
 from cyctrack.learning.candidates import NOWHERE, Candidates
 from cyctrack.learning.decoding import SAME_PLACE, Paths, pick
-from cyctrack.learning.guide import Flags, Floats, Guide, distance
+from cyctrack.learning.guide import Flags, Floats, Guide, distance, runs_of
 
 STEADY = 7
 """Frames for which a witness must hold."""
+CONVINCING = 0.25
+"""Any picture has something a little like the point. So a run of frames is hidden unless somewhere
+on it the detector is sure, or steadily reaches this beside the other points, or has the tracker."""
 PRECISE_WITHIN = 1.0
 """Working pixels. The tracker is the more precise, so it stands if it stays this near the peak."""
 UNCHECKED = 0.85
@@ -67,9 +70,14 @@ def judge(found: Candidates, guide: Guide, paths: Paths) -> Verdict:
     xy, guided = pick(found.xy, paths.state), found.xy[:, :, -1]
     apart = distance(xy, guided)
     tracked = guide.confidence * (2 - 2 * apart / (1.5 * SAME_PLACE)).clip(0, 1)
-    alone = _steady(pick(found.chance, paths.state)) * _steady(paths.fellows)
+    chance = pick(found.chance, paths.state)
+    alone = _steady(chance) * _steady(paths.fellows)
     witnessed = np.maximum(tracked, alone).clip(VISIBLE_ABOVE + 0.01, 0.999)
     confidence = np.minimum(paths.chance, witnessed) * (xy[..., 0] != NOWHERE)
+    runs = runs_of(xy, confidence > VISIBLE_ABOVE)
+    plain = uniform_filter1d(chance, 3, axis=0) > SURE_ABOVE
+    convincing = np.isin(runs, runs[(alone > CONVINCING) | plain | (tracked > VISIBLE_ABOVE)])
+    confidence = np.where(convincing, confidence, np.minimum(confidence, alone))
     confidence[guide.marked] = 1
 
     near = uniform_filter1d(apart.clip(max=3 * PRECISE_WITHIN), STEADY, axis=0) / PRECISE_WITHIN
