@@ -76,7 +76,7 @@ def _evidence(found: Candidates, guide: Guide) -> Floats:
     evidence = np.concatenate([seen, hidden[..., None]], axis=-1)
     states = np.eye(evidence.shape[-1])
     evidence[guide.marked], evidence[guide.hidden] = states[-2], states[-1]
-    return evidence
+    return evidence.astype(np.float32)
 
 
 def _ease_of_move(start: Floats, step: Floats, end: Floats, usual: Floats) -> Floats:

@@ -123,7 +123,7 @@ class Cropper:
 
     def _cover(self, crop: Crop, rng: np.random.Generator) -> None:
         """Lay a disc over a point: a piece of some frame, which is no point's likeness."""
-        example = self.examples[rng.integers(len(self.examples))]
+        example = self.examples[int(rng.integers(len(self.examples)))]
         place = rng.random(2, np.float32) * example.picture.shape[1::-1]
         other = self._warp(example, place, rng, rng.uniform(0.4, 3))
         inside = crop.xy[((crop.xy > 0) & (crop.xy < CROP)).all(1)]

@@ -111,7 +111,7 @@ class Finder:
         verdict = verdict.modest(self.model.marks)
         frames = frames[: len(parts)]
         kept = len(frames) if frames.stop >= self.frames.stop else lead + STRETCH
-        yield from self._write(frames[lead:kept], verdict._make(v[lead:kept] for v in verdict))
+        yield from self._write(frames[lead:kept], Verdict._make(v[lead:kept] for v in verdict))
         self._found, self._work = self._found + kept - lead, 0
 
     def _write(self, frames: range, verdict: Verdict) -> Iterator[int]:

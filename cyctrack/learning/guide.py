@@ -40,7 +40,7 @@ def runs_of(xy: Floats, seen: Flags) -> NDArray[np.int64]:
     steps = np.pad(distance(xy[1:], xy[:-1]), [(2, 1), (0, 0)], constant_values=np.inf)
     starts = (steps[1:-1] > LEAP + SPURT * np.fmin(steps[:-2], steps[2:])) | ~seen
     starts[0], starts[1:] = True, starts[1:] | ~seen[:-1]
-    return np.cumsum(starts.T).reshape(seen.T.shape).T
+    return np.asarray(np.cumsum(starts.T), np.int64).reshape(seen.T.shape).T
 
 
 class Guide(NamedTuple):
@@ -91,4 +91,4 @@ class Guide(NamedTuple):
         return self._replace(confidence=np.minimum(self.confidence, most))
 
     def first(self, count: int) -> Self:
-        return self._make(part[:count] for part in self)
+        return type(self)._make(part[:count] for part in self)

@@ -98,6 +98,6 @@ def _change(tied: list[NDArray[np.complex64]]) -> Floats:
     if tied:
         turns = [np.ptp(np.percentile(np.angle(z * z.mean().conj()), [2, 98])) / 2 for z in tied]
         zooms = [np.ptp(np.percentile(np.log(np.abs(z) + 1), [2, 98])) / 2 for z in tied]
-    turn, zoom = (np.percentile(each, 30) for each in (turns, zooms))
+    turn, zoom = (float(np.percentile(each, 30)) for each in (turns, zooms))
     turn = np.pi if FORESIGHT * turn > FREE_TURN else max(turn, MIN_TURN)
     return np.array([turn, np.clip(FORESIGHT * zoom, MIN_ZOOM, MAX_ZOOM)], np.float32)
