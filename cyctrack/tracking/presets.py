@@ -78,7 +78,7 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        side=240,
+        side=224,
         subpixel_above=1.5,
         return_trips=False,
         glides="always",
@@ -86,7 +86,6 @@ PRESETS = {
         matching=Matching(
             easy_above=6,
             locating_steps=1,
-            refresh_periods=(1,),
             consensus=0.5,
             refind_margin=1,
             caution=0,

@@ -35,6 +35,8 @@ PROBES = 64
 FOUND_SHARE, FOUND_ABOVE, FOUND_LEAD = 0.2, 0.55, 0.05
 """It is found if this share of them land together on places that are this like the object, and by
 this much more than like anything else."""
+LEAD_SHARE = 0.25
+"""Of that lead, which counts as likeness: on other ground, an object's features change."""
 
 
 def grid(corner: tuple[int, int], size: Size, spacing: float) -> Floats:
@@ -149,8 +151,9 @@ class Memory:
         )
         matches = everywhere.only(similarity.argmax(1).cpu().numpy())
         scores = self.affinity(matches, math.inf)
-        rivals = np.delete(scores, label, axis=0).max(axis=0)
-        places = matches.xy[scores[label] > (rivals + FOUND_LEAD).clip(FOUND_ABOVE)]
+        lead = scores[label] - np.delete(scores, label, axis=0).max(axis=0)
+        alike = scores[label] + LEAD_SHARE * lead.clip(0, 1)
+        places = matches.xy[(lead > FOUND_LEAD) & (alike > FOUND_ABOVE)]
         radius = np.linalg.norm(probes.xy - centre, axis=1).max() + 8
         together = np.linalg.norm(places[:, None] - places, axis=-1) < radius
         if together.sum(axis=1).max(initial=0) < FOUND_SHARE * len(probes.xy):

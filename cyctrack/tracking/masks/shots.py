@@ -15,9 +15,9 @@ PROBES = 576
 """Places of one frame that are looked for in the other."""
 IN_STEP = 0.6
 """Neighbours move together if their moves differ by less than this share of their distance."""
-KEPT_SHARE, CHANCE = 0.2, 0.08
+KEPT_SHARE, CHANCE = 0.25, 0.12
 """A shot goes on while it keeps this share of its usual overlap, and more than this overlap.
-Unrelated frames reach 0.05, and a flash or violent motion leaves 0.2 or more."""
+Unrelated frames reach 0.02, or 0.11 if small and alike; violent motion leaves 0.3 or more."""
 
 
 def jumps(change: float, usual: float) -> bool:
@@ -33,7 +33,8 @@ def overlap(a: Encoded, b: Encoded) -> float:
         frame.pyramid.describe(torch.from_numpy(xy).to(a.pixels.device).view(1, -1, 2), 1)[0]
         for frame, xy in ((a, probes), (b, places))
     )
-    best = (here.flatten(1) @ there.flatten(1).T).argmax(1).cpu().numpy()
+    # In a small frame, the coarsest level says more about where a place is than what it shows.
+    best = (here[:, :-1].flatten(1) @ there[:, :-1].flatten(1).T).argmax(1).cpu().numpy()
     # Features near the border know where it is, and so match there in any two frames.
     moves = (places[best].reshape(probes.shape) - probes)[1:-1, 1:-1]
     apart = np.linalg.norm([moves[1:, :-1], moves[:-1, 1:]] - moves[:-1, :-1], axis=-1)

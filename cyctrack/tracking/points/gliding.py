@@ -4,7 +4,6 @@ Each point decides for itself, so tracks stay independent. A frame on which all 
 never encoded. Lengths are working pixels, and scores are log odds.
 """
 
-import cv2
 import torch
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from cyctrack.tracking.camera import Camera, there_and_back
 from cyctrack.tracking.points.course import Course, Forecast
 from cyctrack.tracking.points.estimate import Estimate
 
-FLOW = {"winSize": (11, 11), "maxLevel": 1, "criteria": (cv2.TERM_CRITERIA_COUNT, 6, 0)}
+FLOW = {"winSize": (11, 11), "maxLevel": 2, "criteria": (3, 12, 0.01)}
 RETURNS_WITHIN = 0.3
 """The patch's way there and back must agree this well."""
 UNCHANGED_BELOW = 10.0
