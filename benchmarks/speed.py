@@ -17,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-SIZES = {"256": (256, 256), "1080p": (1920, 1080), "4K": (3840, 2160)}
-RENDERED = {"256": 150, "1080p": 50, "4K": 15}
+SIZES = {"256": (256, 256), "480p": (854, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
+RENDERED = {"256": 150, "480p": 60, "1080p": 50, "4K": 15}
 """Frames rendered at each size. Longer videos play them to and fro."""
+CORNERS = "500,300,1400,300,1400,800,500,800"
 REPEATS, LONG_ENOUGH = 5, 12
 """An API case is repeated this often, or until it has taken this many seconds."""
 
@@ -122,6 +123,20 @@ class Cases:
         video = self.video(size, length)
         return self.command(length, "track", video, "--grid", grid, "--out", "t.csv", *more)
 
+    def marked(self, size, length, frames, *more):
+        """Five points, marked on `frames`, which must show the same picture as the first."""
+        spots = np.random.default_rng(0).uniform(0.2, 0.8, (5, 2)) * SIZES[size]
+        rows = [f"{n},{frame},{x},{y}\n" for frame in frames for n, (x, y) in enumerate(spots)]
+        (points := self.folder / "marks.csv").write_text("".join(["id,frame,x,y\n", *rows]))
+        options = "--points", points, "--out", "t.csv", *more
+        return self.command(length, "track", self.video(size, length), *options)
+
+    def measuring(self, length):
+        video, tracks = self.video("256", length), self.folder / f"tracks-{length}.npz"
+        if not tracks.exists():
+            self.command(length, "track", video, "--grid", 3, "--preset", "fast", "--out", tracks)
+        return self.command(length, "measure", tracks, "--out", "m.csv")
+
     def segment(self, size, length):
         from PIL import Image
 
@@ -151,11 +166,25 @@ class Cases:
             "api default": lambda: call("default"),
             "api fast": lambda: call("fast"),
             "api best": lambda: call("best"),
-            "api 10 points": lambda: call("default", 10),
+            "api 5 points": lambda: call("default", 5),
             "api 10,000 points": lambda: call("default", 10_000),
             "api beside a busy process": lambda: call("default", busy=True),
             "api 1080p": lambda: call("default", length=50, size="1080p"),
             "api 4K": lambda: call("default", length=15, size="4K"),
+            "start-up, 30 frames": lambda: self.marked("256", 30, [0]),
+            "5 points, 1080p": lambda: self.marked("1080p", 300, [0]),
+            "5 points, 480p, one mark": lambda: self.marked("480p", 473, [0]),
+            "5 points, 480p, five marks": lambda: self.marked("480p", 473, range(0, 473, 118)),
+            "5 points, 480p, --learn": lambda: self.marked(
+                "480p", 473, range(0, 473, 118), "--learn"
+            ),
+            "--auto 100, 480p": lambda: command(
+                120, "track", video("480p", 120), "--auto", 100, "--out", "t.csv"
+            ),
+            "plane 1080p": lambda: command(
+                100, "plane", video("1080p", 100), "--corners", CORNERS, "--out", "p.npz"
+            ),
+            "measure, 9 points": lambda: self.measuring(300),
             "track 256, 600 frames": lambda: track("256", 600),
             "track 256, 9 points": lambda: track("256", 300, grid=3),
             "track 256, 10,000 points": lambda: track("256", 40, grid=100),
@@ -166,10 +195,10 @@ class Cases:
             "length 1080p, 3,000 forward": lambda: track("1080p", 3000),
             "length 1080p, 300 backward": lambda: track("1080p", 300, "--frame", 299),
             "length 1080p, 3,000 backward": lambda: track("1080p", 3000, "--frame", 2999),
-            "flow 256": lambda: command(39, "flow", video("256", 40)),
+            "flow 256": lambda: command(149, "flow", video("256", 150)),
             "flow 1080p": lambda: command(11, "flow", video("1080p", 12)),
             "flow 1080p --from": lambda: command(11, "flow", video("1080p", 12), "--from", 4),
-            "segment 256": lambda: self.segment("256", 40),
+            "segment 480p": lambda: self.segment("480p", 120),
             "segment 1080p": lambda: self.segment("1080p", 40),
             "eval synthetic": lambda: command(8 * 48, "eval", "--benchmark", "synthetic"),
             "train, 40 steps": lambda: self.train(40, 10),
