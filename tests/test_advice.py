@@ -38,12 +38,12 @@ def test_sure_tracks_need_no_mark():
     assert len(summarise(result)) == 1
 
 
-def test_a_mark_is_asked_for_soon_after_the_track_went_wrong_either_way():
+def test_a_long_doubt_is_named_from_its_onset_and_marked_in_its_first_half():
     confidence = np.where(np.arange(1000) < 30, 1, 0.6)
     (frame, points, since), *_ = tracked([confidence, np.ones(1000)]).frames_to_check()
-    assert (since, points) == (130, ["a"]) and 130 <= frame <= 150
+    assert (since, points) == (130, ["a"]) and 300 < frame < 600
     frame, _, since = tracked([confidence[::-1]], mark=1099).frames_to_check()[0]
-    assert since == 1069 and 1049 <= frame <= 1069
+    assert since == 1069 and 600 < frame < 900
 
 
 def test_the_frame_that_mends_most_comes_first_and_no_spell_is_named_twice():

@@ -71,6 +71,15 @@ def test_a_hidden_point_stays_on_the_ground_while_the_camera_pans(network):
     assert error[0, -1] < 4
 
 
+def test_a_cover_that_is_taken_for_the_camera_does_not_carry_points_away(network):
+    cover = poses(40, (0, 56))
+    cover[:, 0] = torch.tensor(np.interp(range(40), [0, 36], [-75, 260]))
+    scene = Scene([STILL, Layer(picture(256, 9), cover, (70, 200))], SIZE)
+    result, error, visible = track(network, scene, [(x, y) for x in (70, 100) for y in (30, 80)])
+    assert not visible[:, 18].any() and not result.visible[:, 18].any()
+    assert result.visible[:, -1].all() and error[:, -1].max() < 1
+
+
 @pytest.mark.parametrize("degrees", [10, -20])
 def test_a_fast_wheel_is_followed_all_the_way_round(network, degrees):
     wheel = Layer(picture(128, 6), poses(40, (80, 56), turn=np.radians(degrees)), (48, 48))

@@ -1,8 +1,8 @@
 """The frames on which one more mark would help most.
 
-A mark is followed both ways, about as far as the point's other marks were. So the best frame is the
-one with the most doubt within that reach, and of those that are about as good, the one nearest to
-where the doubt began.
+A mark is followed both ways, at least as far as the point's other marks were. So the best frame is
+the one with the most doubt within its reach, and of those that are about as good, the one nearest
+to where the doubt began.
 """
 
 from itertools import pairwise
@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 REACH = 8, 200
 """Frames that a new mark is expected to mend on either side, at least and at most."""
+BRIDGED = 0.6
+"""Or this share of the doubt between its neighbours, if more: few marks must serve all of it."""
 HIDDEN_NEED = 0.6
 """Of a hidden frame, against one that is surely wrong: the point may really be covered."""
 DOUBT_NEED = 0.3
 """Of a frame that is all but sure."""
 MIN_GAIN = 0.8
 """Frames' worth of need, below which a mark is not worth asking for."""
-AS_GOOD = 0.85
+AS_GOOD = 0.9
 """A frame with this share of the best one's gain is about as good."""
 MAX_CONSULTED = 256
 """Of many points, this many stand for the rest, evenly spaced."""
@@ -53,7 +55,9 @@ class _Track(NamedTuple):
         edges = [0, *sorted(self.marked), len(gain)]
         for first, stop in pairwise(edges):
             if first < stop:
-                gain[first:stop] = _spread(self.need[first:stop], self.reach)
+                need = self.need[first:stop]
+                reach = max(self.reach, int(BRIDGED * np.count_nonzero(need)))
+                gain[first:stop] = _spread(need, reach)
         return gain * (self.need > 0)
 
     def onset(self, at: int) -> int:

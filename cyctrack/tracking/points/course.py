@@ -25,8 +25,8 @@ PLAINLY_SEEN = 3.0
 """The score at which a point's pace counts. An occluder pushes a point before it hides it."""
 USUAL, HABIT = 5.0, 0.2
 """A typical score on real video, and the weight of the latest frame in a point's own."""
-LEAVING_FRAMES = 2
-"""A point that crosses the edge later than this after being lost was covered, and is guessed."""
+LEAVING_FRAMES, EDGE = 2, 12.0
+"""A point that is not this near the edge, this soon after being lost, was covered."""
 LEAP = 16.0
 """A point this far off course starts to count as lost and found; twice as far, it fully does."""
 JUMP_PENALTY, JUMP_SCALE = 0.4, 4.0
@@ -34,8 +34,10 @@ JUMP_PENALTY, JUMP_SCALE = 0.4, 4.0
 ABSENCE_FACTOR = 3.0
 """That penalty counts this many more times for a point that has left the picture."""
 ELSEWHERE = 5.0
-"""Score lost by a point that the camera has turned away from, or whose shot was cut. It
-counts twice if the point was seen to leave."""
+"""Score lost by a point whose shot was cut."""
+BEYOND = 2.0, 0.4
+"""Times that, by one that the camera has turned away from: if it was seen to leave, and if it was
+covered first, when the camera's motion may really be the cover's."""
 
 
 def turned(vectors: Tensor, angle: Tensor) -> Tensor:
@@ -174,11 +176,11 @@ def doubt(course: Course, ahead: Forecast, xy: Tensor, size: Size, margin: float
     One that is found again needs `margin` more, as it had many chances to meet a look-alike.
     That is for a `USUAL` score: more is asked on clean footage, and less on noisy.
     """
-    needed = margin * (course.usual / USUAL).square()
+    needed = margin * course.usual / USUAL
     # A point that has left the picture comes back at its edge, not in its middle.
     surprise = ahead.surprise(xy) * (1 + ABSENCE_FACTOR * course.departed)
     beyond = (course.grounded > 0.5) & ~inside(ahead.xy, size) & (ahead.distance(xy) > LEAP / 2)
-    elsewhere = (beyond | ahead.cut_off) * ELSEWHERE * (1 + (beyond & course.departed))
+    elsewhere = ELSEWHERE * (beyond * torch.where(course.departed, *BEYOND) + ahead.cut_off)
     return (needed + surprise) * refinding(course, ahead, xy) + elsewhere
 
 
@@ -215,7 +217,8 @@ def advance(
     course.xy[:], course.score[:], course.drift[:] = xy, score, ahead.drift
     course.usual.lerp_(score.clamp(0, 2 * USUAL), visible * HABIT)
     course.hidden_for.add_(1).mul_(~visible)
-    leaving = ~inside(xy, size) & (course.hidden_for <= LEAVING_FRAMES)
+    inner = int(size[0] - 2 * EDGE), int(size[1] - 2 * EDGE)
+    leaving = ~inside(xy - EDGE, inner) & (course.hidden_for <= LEAVING_FRAMES)
     course.departed[:] = (course.departed | leaving) & ~visible
     if camera.cut or course.shot.any():
         course.shot[:] = _shots(course, camera) * ~visible[:, None]
