@@ -61,7 +61,8 @@ def refine(flow: Vectors, source: Pixels, target: Pixels, warps: int) -> Vectors
 
 
 def _by_octaves(flow: Vectors, source: Pixels, target: Pixels, size: Size, warps: int) -> Vectors:
-    greys = [cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in (source, target)]
+    resized = (cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in (source, target))
+    greys = [np.asarray(grey, np.uint8) for grey in resized]
     if size[0] > flow.shape[1] * FURTHER_OCTAVE and min(size) > 1:
         flow = _by_octaves(flow, greys[0], greys[1], (size[0] // 2, size[1] // 2), warps)
         warps = math.ceil(warps / 2)  # here they cost four times as much, and have less to mend
