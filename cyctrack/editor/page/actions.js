@@ -63,7 +63,11 @@ export const ACTIONS = {
   rename: {
     does: "Name it",
     keys: ["Enter", "F2"],
-    run: () => find("name", HTMLInputElement).select(),
+    run: () => {
+      // A new point's controls may not be painted yet, and a hidden field takes no focus.
+      element("selection").hidden = false;
+      find("name", HTMLInputElement).select();
+    },
     when: selected,
   },
   move: {
