@@ -5,6 +5,7 @@ from torch import Tensor
 
 from cyctrack.data.coordinates import Pixels
 from cyctrack.learning.guide import Flags, Floats
+from cyctrack.model.sampling import length
 from cyctrack.tracking.points.subpixel import Patches, align, refine, take_patches
 
 
@@ -27,4 +28,7 @@ class Polisher:
         fit = align(self.patches, luma, xy + self.patches.correction, torch.zeros(len(xy)))
         self.patches.correction *= (spread > 0)[:, None]
         polished: Tensor = refine(self.patches, fit, luma, xy, spread, torch.tensor(visible))
-        return given + (polished - xy).numpy() * visible[:, None]
+        # Round a small thing the patch holds the ground too, and lags. So it may not overrule.
+        move = polished - xy
+        move *= (spread / length(move)).clamp(max=1)[:, None]
+        return given + move.numpy() * visible[:, None]
