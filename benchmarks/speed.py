@@ -1,6 +1,6 @@
 """Time cyctrack beside its peers, with peak memory. Run it on an idle Linux or macOS machine.
 
-    python benchmarks/speed.py [--only WORD]... [--raft-python PYTHON]
+    python benchmarks/speed.py [--only WORD]... [--beside CHECKOUT] [--raft-python PYTHON]
 
 Each case runs in a process of its own. API cases time the call; command cases time the whole
 command, start-up included. The videos are rendered once into --folder.
@@ -71,11 +71,14 @@ def time_call(stills, tracker, points, length):
     print(np.median(seconds))
 
 
-def measure(command, folder):
+def measure(command, folder, checkout=None):
     """A command's standard output, its seconds and its peak memory in MB."""
     start = time.perf_counter()
     with tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors)
+        env = os.environ | ({"PYTHONPATH": str(checkout.resolve())} if checkout else {})
+        child = subprocess.Popen(
+            command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=errors
+        )
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         if status:
@@ -89,8 +92,8 @@ def measure(command, folder):
 
 
 class Cases:
-    def __init__(self, folder, raft_python):
-        self.folder, self.raft_python = folder, raft_python
+    def __init__(self, folder, raft_python, checkout=None):
+        self.folder, self.raft_python, self.checkout = folder, raft_python, checkout
 
     def _own(self, function, *arguments, python=sys.executable):
         return [python, str(Path(__file__).resolve()), "--call", json.dumps([function, *arguments])]
@@ -107,7 +110,7 @@ class Cases:
         command = self._own("time_call", f"{size}.npy", tracker, points, length, python=python)
         other = subprocess.Popen([sys.executable, "-c", "while True: pass"]) if busy else None
         try:
-            output, _, memory = measure(command, self.folder)
+            output, _, memory = measure(command, self.folder, self.checkout)
         finally:
             if other:
                 other.kill()
@@ -116,7 +119,7 @@ class Cases:
     def command(self, frames, *arguments):
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             return frames, *measure(
-                [sys.executable, "-m", "cyctrack", *map(str, arguments)], scratch
+                [sys.executable, "-m", "cyctrack", *map(str, arguments)], scratch, self.checkout
             )[1:]
 
     def track(self, size, length, *more, grid=10):
@@ -130,6 +133,12 @@ class Cases:
         (points := self.folder / "marks.csv").write_text("".join(["id,frame,x,y\n", *rows]))
         options = "--points", points, "--out", "t.csv", *more
         return self.command(length, "track", self.video(size, length), *options)
+
+    def both_ends(self, length):
+        rows = f"id,frame,x,y\na,0,400,200\nb,{length - 1},300,250\n"
+        (points := self.folder / "marks.csv").write_text(rows)
+        options = "--points", points, "--out", "t.csv"
+        return self.command(length, "track", self.video("480p", length), *options)
 
     def measuring(self, length):
         video, tracks = self.video("256", length), self.folder / f"tracks-{length}.npz"
@@ -191,10 +200,8 @@ class Cases:
             "track 1080p, 600 frames": lambda: track("1080p", 600),
             "track 1080p, 600 frames, overlay": lambda: track("1080p", 600, "--out", "o.mp4"),
             "track 4K, 120 frames": lambda: track("4K", 120),
-            "length 1080p, 300 forward": lambda: track("1080p", 300),
-            "length 1080p, 3,000 forward": lambda: track("1080p", 3000),
-            "length 1080p, 300 backward": lambda: track("1080p", 300, "--frame", 299),
-            "length 1080p, 3,000 backward": lambda: track("1080p", 3000, "--frame", 2999),
+            "length 480p, 300, marked at both ends": lambda: self.both_ends(300),
+            "length 480p, 3,000, marked at both ends": lambda: self.both_ends(3000),
             "flow 256": lambda: command(149, "flow", video("256", 150)),
             "flow 1080p": lambda: command(11, "flow", video("1080p", 12)),
             "flow 1080p --from": lambda: command(11, "flow", video("1080p", 12), "--from", 4),
@@ -206,12 +213,21 @@ class Cases:
         }
 
 
+def cells(case):
+    try:
+        frames, seconds, memory = case()
+    except RuntimeError as error:
+        return f"not run: {error} | | |"
+    return f"{frames / seconds:.1f} | {seconds:.1f} | {memory:.0f} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", help="run the cases whose names hold this")
     parser.add_argument(
         "--folder", type=Path, default=Path(tempfile.gettempdir(), "cyctrack-speed")
     )
+    parser.add_argument("--beside", type=Path, help="also time this other checkout of cyctrack")
     parser.add_argument("--raft-python", default=sys.executable, help="one that has torchvision")
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -219,17 +235,14 @@ def main():
         function, path, *rest = arguments.call
         return globals()[function](Path(path), *rest)
     arguments.folder.mkdir(exist_ok=True)
-    print("| case | frames/s | seconds | peak MB |\n|---|---|---|---|")
-    for name, case in Cases(arguments.folder.resolve(), arguments.raft_python).all().items():
+    checkouts = [None, *filter(None, [arguments.beside])]
+    folder, python = arguments.folder.resolve(), arguments.raft_python
+    cases = [Cases(folder, python, checkout).all() for checkout in checkouts]
+    print("| case |" + " frames/s | seconds | peak MB |" * len(cases))
+    print("|---" * (1 + 3 * len(cases)) + "|")
+    for name in cases[0]:
         if any(word in name for word in arguments.only or [""]):
-            try:
-                frames, seconds, memory = case()
-                print(
-                    f"| {name} | {frames / seconds:.1f} | {seconds:.1f} | {memory:.0f} |",
-                    flush=True,
-                )
-            except RuntimeError as error:
-                print(f"| {name} | not run: {error} | | |", flush=True)
+            print(f"| {name} |", *(cells(each[name]) for each in cases), flush=True)
 
 
 if __name__ == "__main__":
