@@ -13,6 +13,7 @@ from cyctrack.model.alignment import patch_gradients, patch_offsets, translation
 from cyctrack.model.config import STRIDES, ModelConfig
 from cyctrack.model.correlation import Pyramid, _GatherDot, all_pairs
 from cyctrack.model.devices import for_inference, mixed_precision
+from cyctrack.model.integers import IntegerConvolution, has_integer_kernels
 from cyctrack.model.network import Network
 from cyctrack.model.rectifier import Rectifier
 from cyctrack.model.sampling import follow, pixel_centres, resize_flow, sample
@@ -127,3 +128,24 @@ def test_hardly_any_unit_of_the_shipped_encoder_is_dead():
     with torch.no_grad():
         network.encode(torch.stack([picture(256, seed).view(3, 256, 256) for seed in range(3)]))
     assert min(units.float().mean() for units in fired) > 0.9
+
+
+@pytest.mark.skipif(not has_integer_kernels(), reason="needs an x86 processor with AVX2")
+@pytest.mark.parametrize(("low", "high"), [(0, 3), (-2, 5), (-1e-3, -1e-4), (0, 0), (0, 1e4)])
+@pytest.mark.parametrize("shape", [(3, 1, 1), (4, 2, 1)])
+def test_integer_convolutions_match_exact_ones_at_any_range(low, high, shape):
+    torch.manual_seed(0)
+    exact = torch.nn.Conv2d(32, 48, *shape).requires_grad_(False)
+    images = torch.rand(2, 32, 64, 80) * (high - low) + low
+    images[1] *= 100
+    rounded = IntegerConvolution(exact)
+    assert (rounded(images) - exact(images))[0].abs().max() <= 0.02 * max(high, -low) + 1e-6
+    assert torch.equal(rounded(images)[:1], rounded(images[:1]))
+
+
+@pytest.mark.skipif(not has_integer_kernels(), reason="needs an x86 processor with AVX2")
+def test_integer_convolutions_do_not_overflow():
+    exact = torch.nn.Conv2d(32, 48, 3).requires_grad_(False)
+    exact.weight.fill_(1)
+    images = torch.ones(1, 32, 64, 64)
+    assert torch.allclose(IntegerConvolution(exact)(images), exact(images), rtol=1e-3)

@@ -97,7 +97,7 @@ def find_candidates(
     detector: Detector, footage: Footage, frames: Sequence[int], guide: Guide, workers: Workers
 ) -> Generator[Candidates, None, None]:
     """Those of each of the `frames` in turn, as far as any damage."""
-    quick = for_inference(detector)
+    quick = for_inference(detector, integers=True)
     with closing(footage.shots(frames)) as shots:
         pairs = zip(shots, guide.xy, strict=False)
         yield from workers.map(lambda pair: _examine(quick, *pair), pairs)

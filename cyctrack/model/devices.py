@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from cyctrack.errors import InputError
+from cyctrack.model.integers import has_integer_kernels, use_integers
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -77,13 +78,18 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
     )
 
 
-def for_inference(module: Module) -> Module:
+def for_inference(module: Module, *, integers: bool = False) -> Module:
     """A faster copy, without gradients. Its convolutions run under `mixed_precision` only.
 
-    Linear layers stay in float32, which is quicker for the few rows that they get.
+    Linear layers stay in float32, which is quicker for the few rows that they get. Without
+    bfloat16, `integers` allows eight bits.
     """
     module = copy.deepcopy(module).requires_grad_(False)
-    for layer in module.modules():
-        if isinstance(layer, nn.Conv2d) and _has_bfloat16(layer.weight.device.type):
-            layer.bfloat16()  # once, instead of on every call
+    kind = next(module.parameters()).device.type
+    if _has_bfloat16(kind):
+        for layer in module.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.bfloat16()  # once, instead of on every call
+    elif integers and kind == "cpu" and has_integer_kernels():
+        use_integers(module)
     return module

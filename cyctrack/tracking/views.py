@@ -130,7 +130,7 @@ class Viewer(Framing):
         crop: Box | None = None,
     ) -> None:
         super().__init__(preset, size, resolution, crop)
-        self.network, self.preset = for_inference(network), preset
+        self.network, self.preset = for_inference(network, integers=True), preset
         self.reduces = bool(self.scale.min() > preset.subpixel_above)
         count = min(BATCH_PIXELS // prod(self.working_size), HELD_PIXELS // prod(self.size))
         self.batch = min(max(count, 1), MAX_BATCH)
