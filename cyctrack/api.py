@@ -137,7 +137,7 @@ def flow(
     start: int = 0,
     end: int | None = None,
     resolution: int | None = None,
-) -> Generator[FlowField, None, None]:
+) -> Generator[FlowField]:
     """Yield every pixel's flow and visibility, from each frame to the next.
 
     With `source`, go from that frame to each other one: the earlier ones, nearest first, and then
@@ -159,7 +159,7 @@ def segment(
     start: int = 0,
     end: int | None = None,
     resolution: int | None = None,
-) -> Generator[Segmented, None, None]:
+) -> Generator[Segmented]:
     """Yield each frame's (H, W) labels, carried from the given ones; 0 is background.
 
     `masks` is the (H, W) labels of frame `start`, or a mapping from frames to labels, where later

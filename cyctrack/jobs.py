@@ -6,7 +6,7 @@ A request is checked without torch, so that a mistake is reported at once.
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from cyctrack.learning.study import Study
     from cyctrack.model.network import Network
 
-Weights: TypeAlias = "Network | PointModel"
+type Weights = "Network | PointModel"
 """The tracker's alone, or those with a detector that has learned some points."""
 
 
@@ -38,14 +38,14 @@ class Job(Protocol):
     def damage(self) -> DamagedVideoError | None: ...
     @property
     def progress(self) -> tuple[int, int]: ...
-    def steps(self) -> Generator[None, None, None]: ...
+    def steps(self) -> Generator[None]: ...
     def result(self) -> TrackResult: ...
     def partial_result(self) -> TrackResult: ...
     def snapshot(self) -> dict[str, NDArray[Any]]: ...
     def restore(self, arrays: Mapping[str, NDArray[Any]], name: str) -> None: ...
 
 
-def load(weights: "str | Path | Weights | None", device: str | None) -> Weights:
+def load(weights: str | Path | Weights | None, device: str | None) -> Weights:
     """What `weights` names. What is already loaded stays on its device."""
     from cyctrack.learning.model import PointModel, holds_model
     from cyctrack.model.devices import choose_device
@@ -58,7 +58,7 @@ def load(weights: "str | Path | Weights | None", device: str | None) -> Weights:
     return as_network(weights, device)
 
 
-def parts_of(weights: Weights) -> "tuple[Network, PointModel | None]":
+def parts_of(weights: Weights) -> tuple[Network, PointModel | None]:
     from cyctrack.learning.model import PointModel
 
     return (weights.network, weights) if isinstance(weights, PointModel) else (weights, None)
@@ -120,7 +120,7 @@ class Request:
             raise InputError(f"{self.video.name}: there is nothing to track; give points{other}")
         return self.queries
 
-    def _footage(self, side: float | None) -> "Footage":
+    def _footage(self, side: float | None) -> Footage:
         """As a detector that has learned at the scale `side` sees it, unless the user sets one."""
         from cyctrack.learning.footage import Footage
         from cyctrack.learning.model import framing_at
@@ -177,7 +177,7 @@ class Request:
         return Learner(workspace, model, options.seed)
 
 
-def study(requests: Sequence[Request], weights: Weights) -> "Study":
+def study(requests: Sequence[Request], weights: Weights) -> Study:
     """The job that learns one model from all the videos, at the first one's scale."""
     from cyctrack.learning.model import side_of
     from cyctrack.learning.study import Study

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import repeat, takewhile
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 AHEAD = 3
 """Items made before they are asked for: enough to even out two stages."""
 
@@ -25,14 +23,14 @@ class Workers:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def submit[Result](self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool:
             return self._pool.submit(function, *arguments)
         done: Future[Result] = Future()
         done.set_result(function(*arguments))
         return done
 
-    def map(
+    def map[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
     ) -> Iterator[Result]:
         """Results in order, with `ahead` more under way: by default, one for each worker.
@@ -55,7 +53,7 @@ class Workers:
 
 
 @contextmanager
-def in_background(items: Iterable[Item], ahead: int = AHEAD) -> Iterator[Iterator[Item]]:
+def in_background[Item](items: Iterable[Item], ahead: int = AHEAD) -> Iterator[Iterator[Item]]:
     """Iterate over `items`, none of them None, on another thread. Its errors are raised in turn."""
     with closing(Workers(1)) as worker:
         made: Iterator[Any] = worker.map(lambda rest: next(rest, None), repeat(iter(items)), ahead)

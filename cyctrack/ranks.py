@@ -4,9 +4,7 @@ import atexit
 import os
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
 def rank() -> int:
@@ -17,7 +15,7 @@ def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def share(items: Sequence[Item]) -> Sequence[Item]:
+def share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """This process's part of `items`."""
     return items[rank() :: world_size()]
 
@@ -36,7 +34,7 @@ def connect() -> None:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
 
 
-def gather(value: Item) -> list[Item]:
+def gather[Item](value: Item) -> list[Item]:
     """Every process's `value`, in rank order. All of them must call this together."""
     if world_size() == 1:
         return [value]

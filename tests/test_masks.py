@@ -29,7 +29,7 @@ def carried(network, frames, regions, given=0):
 
 
 def worst(found, regions):
-    return min(map(region_similarity, regions, found))
+    return min(map(region_similarity, regions, found, strict=True))
 
 
 @pytest.mark.parametrize("given", [0, 3, 9])

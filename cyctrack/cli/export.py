@@ -39,9 +39,9 @@ def export(
 
 
 def write_outputs(
-    result: "TrackResult",
+    result: TrackResult,
     outputs: list[Path],
-    video: "VideoLike | None",
+    video: VideoLike | None,
     done: Callable[[Path], None] = lambda _: None,
 ) -> None:
     from cyctrack.io.exports import formats

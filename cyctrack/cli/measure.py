@@ -94,7 +94,7 @@ def _summary_beside(endings: dict[Path, str]) -> list[Path]:
     return next(paths for paths in names if are_free(paths) or is_summary(paths[0]))
 
 
-def _report(measured: "Measurements") -> None:
+def _report(measured: Measurements) -> None:
     unit, count = measured.unit, len(measured.ids)
     say(
         f"Measured {count} points over {len(measured.frames)} frames. Lengths are in {unit}, "

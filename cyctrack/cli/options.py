@@ -35,7 +35,7 @@ Point = Annotated[
 ]
 
 
-def parse_crop(text: str | None) -> "Box | None":
+def parse_crop(text: str | None) -> Box | None:
     if text is None:
         return None
     try:
@@ -46,8 +46,8 @@ def parse_crop(text: str | None) -> "Box | None":
 
 
 def given_marks(
-    points: Path | None, point: list[str] | None, video: "Footage", frame_given: bool
-) -> "list[Mark]":
+    points: Path | None, point: list[str] | None, video: Footage, frame_given: bool
+) -> list[Mark]:
     from cyctrack.data.marks import mark_from_option
     from cyctrack.io.points.reading import read_marks
 
@@ -61,7 +61,7 @@ def given_marks(
     return from_file + [mark_from_option(text) for text in point or []]
 
 
-def load_network(weights: Path | None, device: str | None) -> "Network":
+def load_network(weights: Path | None, device: str | None) -> Network:
     """Load the weights, and say which they are."""
     from cyctrack.model.devices import choose_device
     from cyctrack.model.weights import fingerprint, load_weights

@@ -3,12 +3,9 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import TypeVar
 
 from cyctrack.cli.terminal import progress_bar, say
 from cyctrack.files import check_outputs, first_free, numbered_names
-
-Item = TypeVar("Item")
 
 
 def stem_of(video: Path) -> str:
@@ -29,8 +26,8 @@ def chosen_outputs(
         yield outputs
 
 
-def write_stream(
-    items: Generator[Item, None, None],
+def write_stream[Item](
+    items: Generator[Item],
     writers: Mapping[Path, AbstractContextManager[Callable[[Item], None]]],
     total: int | None,
 ) -> None:

@@ -66,7 +66,7 @@ def plane(
         raise damage
 
 
-def _report(result: "PlaneResult") -> None:
+def _report(result: PlaneResult) -> None:
     import numpy as np
 
     from cyctrack.data.tracks import SURE_ABOVE

@@ -33,7 +33,7 @@ def points_for(points: Path, video: Path) -> Path:
     return Path(str(points).replace("{name}", stem_of(video)))
 
 
-def load_weights(path: Path | None, device: str | None) -> "Weights":
+def load_weights(path: Path | None, device: str | None) -> Weights:
     """Load the tracker's weights or a learned model, and say which."""
     from cyctrack.jobs import load
     from cyctrack.learning.model import holds_model

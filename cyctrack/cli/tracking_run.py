@@ -32,7 +32,7 @@ SAVE_SECONDS = 60
 class Partial:
     """The file that holds a job's tracks so far. It never replaces another run's."""
 
-    def __init__(self, job: "Job", stem: str, output_folder: Path, batch: bool) -> None:
+    def __init__(self, job: Job, stem: str, output_folder: Path, batch: bool) -> None:
         self.job, self.stem, self.batch = job, stem, batch
         self.folder = Path() if os.access(".", os.W_OK) else output_folder
         self.path: Path | None = None
@@ -93,7 +93,7 @@ class Outputs:
         self.paths = [path for path in self.paths if path not in self.written]
         return not self.paths
 
-    def write(self, result: TrackResult, video: "Video") -> None:
+    def write(self, result: TrackResult, video: Video) -> None:
         def note(path: Path) -> None:
             self.written.append(path)
             if self.batch:
@@ -109,9 +109,7 @@ class Outputs:
             raise
 
 
-def run_and_write(
-    job: "Job", partial: Partial, outputs: Outputs, could_learn: bool = False
-) -> None:
+def run_and_write(job: Job, partial: Partial, outputs: Outputs, could_learn: bool = False) -> None:
     saved = time.monotonic()
     with (
         progress_bar(Path(job.video.name).name, job.progress[1]) as update,

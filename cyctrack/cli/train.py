@@ -118,7 +118,7 @@ def _run_to_resume(out: Path | None) -> Path:
     return max(found, key=lambda run: found[run].stat().st_mtime)
 
 
-def _follow(run: "Run", videos: Path) -> None:
+def _follow(run: Run, videos: Path) -> None:
     from cyctrack.training.loop import WEIGHTS
 
     state, position, printed = run.state, run.state.position, -1

@@ -75,7 +75,7 @@ def _spread(need: Floats, reach: int) -> Floats:
     )
 
 
-def _track(result: "TrackResult", point: int, sure_above: float) -> _Track:
+def _track(result: TrackResult, point: int, sure_above: float) -> _Track:
     confidence, xy, first = result.confidence[point], result.tracks[point], int(result.frames[0])
     need = np.where(result.visible[point], DOUBT_NEED + 1 - confidence, HIDDEN_NEED)
     need *= (confidence <= sure_above) & ((xy >= 0) & (xy <= result.size)).all(1)
@@ -93,7 +93,7 @@ def _track(result: "TrackResult", point: int, sure_above: float) -> _Track:
     return _Track(str(result.ids[point]), need.astype(np.float64), marked, reach)
 
 
-def advise(result: "TrackResult", count: int, sure_above: float) -> list[Advice]:
+def advise(result: TrackResult, count: int, sure_above: float) -> list[Advice]:
     """Each frame is chosen as if those before it had been marked."""
     points, first = len(result.ids), int(result.frames[0])
     tracks = [

@@ -193,7 +193,7 @@ def marks_from_rows(rows: Any) -> Iterator[Mark]:
     """Marks from rows of `x, y` or `frame, x, y`."""
     try:
         table = np.asarray(rows, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("points must be a file, or rows of numbers: x, y or frame, x, y") from None
     if table.size and (table.ndim != 2 or table.shape[1] not in (2, 3)):
         raise InputError(f"points must be rows of x, y or frame, x, y, not of shape {table.shape}")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cyctrack.measuring.measurements import Measurements
 
 
-def measure(result: TrackResult, scale: str | None, fps: float | None = None) -> "Measurements":
+def measure(result: TrackResult, scale: str | None, fps: float | None = None) -> Measurements:
     from cyctrack.measuring import kinematics  # scipy would delay the first picture
 
     return kinematics.measure(result, scale=scale, fps=fps)

@@ -8,7 +8,7 @@ from functools import partial
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.applications import Starlette
@@ -39,7 +39,6 @@ TYPES = {
 }
 """Not from `mimetypes`, which on Windows believes a registry that often has `.js` wrong."""
 EDIT: TypeAdapter[Edit] = TypeAdapter(Edit)
-Query = TypeVar("Query", bound=BaseModel)
 
 
 class Known(BaseModel):
@@ -79,7 +78,7 @@ class Learn(Strict):
     learn: bool
 
 
-def _query(request: Request, kind: type[Query]) -> Query:
+def _query[Query: BaseModel](request: Request, kind: type[Query]) -> Query:
     return kind.model_validate(dict(request.query_params))
 
 

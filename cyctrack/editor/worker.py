@@ -191,7 +191,7 @@ class Worker:
         self,
         workspace: Workspace,
         orders: Orders,
-        steps: Generator[None, None, None],
+        steps: Generator[None],
         learner: Learner | None = None,
     ) -> bool:
         """Run `steps` until they end, or else until new orders matter more."""

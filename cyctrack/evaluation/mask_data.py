@@ -78,7 +78,7 @@ def youtube_vos(data: Path) -> Iterator[MaskVideo]:
                 }
                 for name, video in json.loads(meta.read_bytes())["videos"].items()
             }
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except LookupError, TypeError, ValueError, AttributeError:
             raise InputError(
                 f"{meta}: expected videos, each with objects, each with frames"
             ) from None

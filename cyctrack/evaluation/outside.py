@@ -61,7 +61,7 @@ def _numbers(values: Any, where: str) -> NDArray[np.float64]:
         values = values.detach().cpu().double()
     try:
         return np.asarray(values, np.float64)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise InputError(f"{where}: tracks and visibility must be arrays of numbers") from None
 
 

@@ -61,7 +61,7 @@ def _record(record: Any, where: str) -> Labelled:
         )
         first = _picture(video[0])
         valid = points.shape == (*occluded.shape, 2) and occluded.shape[1:] == (len(video),)
-    except (LookupError, TypeError, ValueError, OSError):
+    except LookupError, TypeError, ValueError, OSError:
         valid = False
     if not valid or first.dtype != np.uint8 or first.shape[2:] != (3,):
         raise InputError(

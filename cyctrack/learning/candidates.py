@@ -95,7 +95,7 @@ def _examine(detector: Detector, shot: Shot, guided: Floats) -> Candidates:
 
 def find_candidates(
     detector: Detector, footage: Footage, frames: Sequence[int], guide: Guide, workers: Workers
-) -> Generator[Candidates, None, None]:
+) -> Generator[Candidates]:
     """Those of each of the `frames` in turn, as far as any damage."""
     quick = for_inference(detector, integers=True)
     with closing(footage.shots(frames)) as shots:

@@ -65,7 +65,7 @@ class Detector(nn.Module):
         self.neck = nn.Conv2d(config.widths[LEVEL], HEAD_WIDTH, 1)
         self.heatmaps = nn.Conv2d(HEAD_WIDTH, points, 1)
         self.heatmaps.state_dict()["bias"].fill_(UNLIKELY)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def from_encoder(cls, encoder: Encoder, config: ModelConfig, points: int) -> Self:

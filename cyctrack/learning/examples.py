@@ -97,7 +97,8 @@ class Cropper:
         """A frame and a place in it, so that every point gets the same attention."""
         point, near = rng.choice(self.points), rng.random() < NEAR_LABEL
         from_marks = near and len(self.marked[point]) and rng.random() < FROM_MARKS
-        example = self.examples[rng.choice((self.marked if from_marks else self.labelled)[point])]
+        choices = (self.marked if from_marks else self.labelled)[point]
+        example = self.examples[int(rng.choice(choices))]
         centre = (example.labels.lures if example.labels.hidden[point] else example.labels.xy)[
             point
         ]
@@ -129,7 +130,7 @@ class Cropper:
         inside = crop.xy[((crop.xy > 0) & (crop.xy < CROP)).all(1)]
         if len(inside):
             radius = rng.uniform(*COVER_RADII)
-            centre = rng.choice(inside) + rng.uniform(-0.5, 0.5, 2) * radius
+            centre = (rng.choice(inside) + rng.uniform(-0.5, 0.5, 2) * radius).astype(np.float32)
             y, x = np.ogrid[:CROP, :CROP]
             disc = np.hypot(x - centre[0], y - centre[1]) < radius
             shown = (distance(other.xy, centre) < radius).any() or rng.random() < 0.5

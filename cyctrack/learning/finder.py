@@ -79,7 +79,7 @@ class Finder:
         guide.confidence[:lead] = found[..., 2]
         return guide
 
-    def steps(self) -> Generator[None, None, None]:
+    def steps(self) -> Generator[None]:
         """Closing it loses only the stretch under way: the next call goes on."""
         if self.workspace:
             yield from self.workspace.steps()
@@ -92,7 +92,7 @@ class Finder:
                         yield
         self._work = 0
 
-    def _stretch(self, workers: Workers) -> Generator[int, None, None]:
+    def _stretch(self, workers: Workers) -> Generator[int]:
         """Find the points on the next frames. It needs nothing but the samples before them."""
         lead = min(self._found, MARGIN)
         frames = self.frames[self._found - lead : self._found + STRETCH + MARGIN]

@@ -69,7 +69,7 @@ class Footage:
             raise video.past_the_end(start)
         self.backdrops = Backdrops(video, self.frames, framing.working_pixels)
 
-    def _pictures(self, wanted: Sequence[int]) -> Generator[tuple[int, Pixels], None, None]:
+    def _pictures(self, wanted: Sequence[int]) -> Generator[tuple[int, Pixels]]:
         """The `wanted` frames and their neighbours, in order."""
         needed = np.unique(np.add.outer(wanted, [-1, 0, 1]))
         last = self.frames.stop if self.end is None else self.end
@@ -86,7 +86,7 @@ class Footage:
             self.damage = damage
             self.frames = range(self.frames.start, min(damage.frame, self.frames.stop))
 
-    def shots(self, wanted: Sequence[int]) -> Generator[Shot, None, None]:
+    def shots(self, wanted: Sequence[int]) -> Generator[Shot]:
         """The `wanted` frames, which are in order, as far as any damage."""
         if len(wanted):
             with closing(self._pictures(wanted)) as pictures, in_background(pictures) as decoded:

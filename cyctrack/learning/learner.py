@@ -87,7 +87,7 @@ class Learner:
         finding = (LOOK + READ) * len(self.workspace.frames)
         return TRACK * done + taught, TRACK * total + teaching + finding
 
-    def steps(self) -> Generator[None, None, None]:
+    def steps(self) -> Generator[None]:
         """Track, learn and find. Closing it loses only fitting that is not finished."""
         if not self._current:
             self._check(self.workspace.marks)
@@ -98,7 +98,7 @@ class Learner:
             yield from self._finder.steps()
             self._known = self._finder.result()
 
-    def _learn(self) -> Generator[None, None, None]:
+    def _learn(self) -> Generator[None]:
         (teacher, stretches), workspace, footage = self._plan(), self.workspace, self._footage
         lessons = []
         for frames in stretches:

@@ -114,7 +114,7 @@ class PointModel:
             parts.load_state_dict(tensors)
         except ValidationError as error:
             raise InputError(f"{path}: bad description: {describe_invalid(error)}") from None
-        except (KeyError, RuntimeError, TypeError):
+        except KeyError, RuntimeError, TypeError:
             raise InputError(f"{path}: its tensors do not fit the model that it states") from None
         finite = all(tensor.isfinite().all() for tensor in tensors.values())
         if not (

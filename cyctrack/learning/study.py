@@ -85,7 +85,7 @@ class Study:
         self._tracked = before + TRACK * len(frames)
         return Lesson(footage, frames, Guide.of(self.teacher.ids, frames, framing, marks, tracked))
 
-    def steps(self) -> Generator[None, None, None]:
+    def steps(self) -> Generator[None]:
         lessons = []
         for stretch in self.stretches:
             lessons.append((yield from self._lesson(*stretch)))

@@ -137,7 +137,7 @@ class Teacher:
     def _habits(self, lessons: Sequence[Lesson]) -> Habits:
         return Habits.of(self.ids, [lesson.labels().xy for lesson in lessons])
 
-    def teach(self, lessons: list[Lesson], workers: Workers) -> Generator[int, None, None]:
+    def teach(self, lessons: list[Lesson], workers: Workers) -> Generator[int]:
         """Yield work as it is done."""
         lessons = [lesson._replace(guide=lesson.guide.wary()) for lesson in lessons]
         detector, base = self._detector().to(self.network.device), self.base

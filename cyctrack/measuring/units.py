@@ -37,7 +37,7 @@ def parse(option: str, values: Listed, form: str, lengths: int = 0) -> tuple[Flo
     given, count = items(values), form.count(",") + 1
     try:
         numbers = np.array([float(value) for value in given[: count - lengths]])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.array([math.nan])
     if len(given) != count or not np.isfinite(numbers).all():
         raise InputError(

@@ -4,15 +4,12 @@ import copy
 import os
 import re
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from cyctrack.errors import InputError
 from cyctrack.model.integers import has_integer_kernels, use_integers
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def _has_kernels(index: int) -> bool:
@@ -78,7 +75,7 @@ def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocas
     )
 
 
-def for_inference(module: Module, *, integers: bool = False) -> Module:
+def for_inference[Module: nn.Module](module: Module, *, integers: bool = False) -> Module:
     """A faster copy, without gradients. Its convolutions run under `mixed_precision` only.
 
     Linear layers stay in float32, which is quicker for the few rows that they get. Without

@@ -40,7 +40,7 @@ class IntegerConvolution(nn.Module):
         rounded = cv2.convertScaleAbs(image.flatten(1).numpy(), alpha=1 / step, beta=zero)
         levels = torch.from_numpy(rounded).view(1, *image.shape).movedim(-1, 1)
         weights = self.packed, self.scales, self.zeros, self.exact.bias
-        as_floats = 1.0, 0, torch.float32, "none", [], ""
+        as_floats = 1.0, 0, torch.float32, "none", (), ""
         return torch.ops.onednn.qconv2d_pointwise(
             levels, step, zero, *weights, *self.geometry, *as_floats
         )

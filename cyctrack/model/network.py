@@ -22,7 +22,7 @@ class Network(nn.Module):
         self.encoder = Encoder(self.config)
         self.dense_head = DenseHead(self.config)
         self.point_head = PointHead(self.config)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def device(self) -> torch.device:

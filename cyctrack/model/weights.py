@@ -48,7 +48,7 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             header = json.loads((file.metadata() or {})["cyctrack"])
             found, version = header["kind"], int(header["format_version"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, TypeError, ValueError):
+    except SafetensorError, KeyError, TypeError, ValueError:
         raise InputError(f"{path}: not a cyctrack {kind} file, or a damaged one") from None
     if found != kind:
         raise InputError(f"{path}: this is a {found} file, not a {kind} file")

@@ -97,7 +97,7 @@ class AutoJob:
         """Frames done, and to do in all."""
         return self.done, max(self.video.expected_frames(self.start, self.end) or 0, self.done)
 
-    def steps(self) -> Generator[None, None, None]:
+    def steps(self) -> Generator[None]:
         """Track, yielding after each frame. Closing it loses nothing: the next call goes on."""
         # The last frame done is seen again, for the camera's step from it.
         first = self.start + max(self.done - 1, 0)

@@ -141,7 +141,7 @@ class DenseFlow:
 
     def fields(
         self, video: Video, source: int | None, start: int, stop: int | None
-    ) -> Generator[FlowField, None, None]:
+    ) -> Generator[FlowField]:
         most = max(PIXELS_IN_FLIGHT // (self.size[0] * self.size[1]), 1)
         count = 0
         with workers_for(self.network.device, most) as workers:
@@ -218,7 +218,10 @@ class DenseFlow:
                 else:
                     way = compose(way[0], forward), compose(backward, way[1])
                     there, back = map(
-                        _prefer, workers.submit(self._link, first, b, way).result(), way
+                        _prefer,
+                        workers.submit(self._link, first, b, way).result(),
+                        way,
+                        strict=True,
                     )
                     way = there, back
                 yield way[0], first.frame, b.frame

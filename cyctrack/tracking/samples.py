@@ -55,7 +55,7 @@ class Samples:
         self.values[way][at] = np.column_stack([xy, confidence])
         self.known[way][at] = True
 
-    def copy(self, old: "Samples", way: int, frames: range, source: int, target: int) -> None:
+    def copy(self, old: Samples, way: int, frames: range, source: int, target: int) -> None:
         """Take over point `source`'s samples on some `frames`, as point `target`'s."""
         rows = slice(frames.start - self.frames.start, frames.stop - self.frames.start)
         self.values[way][rows, target] = old.values[way][rows, source]

@@ -118,7 +118,7 @@ class Workspace:
         """Frames done and to do in all, since the marks were set, counting both directions."""
         return self._done, self._done + sum(map(self.legs.frames_left, (FORWARD, BACKWARD)))
 
-    def steps(self, focus: int | None = None) -> Generator[None, None, None]:
+    def steps(self, focus: int | None = None) -> Generator[None]:
         """Track, yielding after each frame. Closing it loses nothing: the next call goes on.
 
         With a `focus`, the tracks fill in outward from that frame.
@@ -160,9 +160,7 @@ class Workspace:
             self.sweeps.append(sweep := Sweep(self.viewer, way, frame))
         return sweep, allowed
 
-    def _show(
-        self, first: int, way: int, workers: Workers
-    ) -> Generator[tuple[View, Camera], None, None]:
+    def _show(self, first: int, way: int, workers: Workers) -> Generator[tuple[View, Camera]]:
         """Each frame from `first` as far as any leg goes, with the camera's step to it."""
         last = int((self.legs.last[self.legs.way == way] * way).max()) * way
         if way == FORWARD:

@@ -45,7 +45,7 @@ class Judge:
         for path in candidates:
             try:
                 frames = read_clip(path, config.data, rng)[:FRAMES].to(device)
-            except (InputError, OSError):  # the training pool names it
+            except InputError, OSError:  # the training pool names it
                 self.remaining += [] if path in self.remaining else [path]
                 continue
             view = changed_view(torch.zeros(1, 2, device=device), frames.shape[-1], 1.0)

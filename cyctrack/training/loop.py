@@ -64,7 +64,7 @@ class Run:
         """Recent means of the loss terms."""
         self.writes = ranks.rank() == 0
 
-    def steps(self) -> Generator[None, None, None]:
+    def steps(self) -> Generator[None]:
         """Train to the end of the schedule, yielding after each step. Closing it saves the run."""
         is_new = self.writes and not (self.folder / CHECKPOINT).exists()
         if is_new:  # at once, so that a run that is killed at any time can be resumed
@@ -78,7 +78,7 @@ class Run:
                     (self.folder / name).unlink()
             raise
 
-    def _train(self) -> Generator[None, None, None]:
+    def _train(self) -> Generator[None]:
         state, config, position = self.state, self.state.config, self.state.position
         device, clock = state.network.device, time.monotonic()
         judge = Judge(self.videos, config, device) if config.checks else None

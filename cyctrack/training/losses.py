@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from cyctrack.model.sampling import follow, inside, length, pixel_centres, sample, size_of
 
-Frame = TypeVar("Frame")
 Penalty = Literal["robust", "squared"]
 
 ROBUST_KNEE = 0.3
@@ -45,7 +44,7 @@ class Cycle(NamedTuple):
     """Whether a point's true home is in the last view."""
 
 
-def walk_cycle(
+def walk_cycle[Frame](
     model: Callable[[Frame, Frame], Tensor], route: Sequence[Frame], start: Tensor, home: Tensor
 ) -> Cycle:
     """Follow the flows of `model`, (B, 2, H, W) in pixels, from (B, N, 2) `start` along `route`.

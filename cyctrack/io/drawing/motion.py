@@ -30,7 +30,7 @@ def _draw(axes: Axes, x: NDArray[Any], y: NDArray[Any], **style: Any) -> None:
     axes.plot(x, y, linewidth=1.2, marker=".", markersize=3, markevery=alone, **style)
 
 
-def write_motion_plot(measured: "Measurements", path: Path) -> None:
+def write_motion_plot(measured: Measurements, path: Path) -> None:
     """Plot each point's path, position, speed and acceleration, and the distances and angles."""
     unit, count = measured.unit, len(measured.ids)
     shown = range(0, count, -(-count // MAX_PLOTTED))

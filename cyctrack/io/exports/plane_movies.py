@@ -65,7 +65,7 @@ def _warp(pixels: Pixels, matrix: NDArray[Any], size: tuple[int, int], flags: in
 
 
 def write_stabilised(
-    result: "PlaneResult", video: Video, path: Path, advance: Callable[[], None]
+    result: PlaneResult, video: Video, path: Path, advance: Callable[[], None]
 ) -> None:
     """Every frame, warped so that the plane stays where it is on the marked frame."""
 
@@ -77,7 +77,7 @@ def write_stabilised(
 
 
 def write_preview(
-    result: "PlaneResult",
+    result: PlaneResult,
     video: Video,
     insert: Image.Image | None,
     path: Path,

@@ -87,7 +87,7 @@ def read_csv(table: Table, tell: Callable[[str], None]) -> Iterator[Mark]:
     return likely_marks((point for row in rows for point in keypoints(row)), tell)
 
 
-def read_data_frame(data: "DataFrame", name: str, tell: Callable[[str], None]) -> Iterator[Mark]:
+def read_data_frame(data: DataFrame, name: str, tell: Callable[[str], None]) -> Iterator[Mark]:
     parts, frame_of = _parts(data.levels, name), _frame_reader()
 
     def keypoints() -> Iterator[Keypoint]:

@@ -67,7 +67,10 @@ def _chosen_video(videos: list[Any], path: Path, wanted: str) -> Any:
     if len(videos) == 1:
         return videos[0]
     goal = ending(PureWindowsPath(Path(wanted).absolute()))
-    shared = [sum(takewhile(bool, map(eq, ending(_source(video)), goal))) for video in videos]
+    shared = [
+        sum(takewhile(bool, map(eq, ending(_source(video)), goal, strict=False)))
+        for video in videos
+    ]
     if not any(shared) or shared.count(max(shared)) > 1:
         names = ", ".join(_source(video).name for video in videos[:8])
         raise InputError(

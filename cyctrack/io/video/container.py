@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from functools import cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
-from typing import TypeVar
 
 import av
 import numpy as np
@@ -22,8 +21,6 @@ from cyctrack.io.video.index import Renumber
 from cyctrack.io.video.probing import probe
 from cyctrack.io.video.reader import Reader
 from cyctrack.io.video.source import DamagedVideoError, Frame, Frames, SizeChangeError, Video
-
-Answer = TypeVar("Answer")
 
 
 class VideoFile(Video):
@@ -45,7 +42,7 @@ class VideoFile(Video):
     def identity(self) -> str:
         return files_digest([self.path])
 
-    def _ask(self, question: Callable[[Reader], Answer]) -> Answer:
+    def _ask[Answer](self, question: Callable[[Reader], Answer]) -> Answer:
         while True:
             reader = self._reader
             try:

@@ -60,7 +60,7 @@ def rows_of(frame: av.VideoFrame) -> list[Pixels]:
     """Each plane's bytes, uncopied, top row first and with the rows' padding."""
     planes = []
     for number, plane in enumerate(frame.planes):
-        data = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload]
+        data = np.frombuffer(plane, np.uint8)
         width = len(data) if number and frame.format.has_palette else abs(plane.line_size)
         planes.append(data.reshape(-1, width)[:: -1 if plane.line_size < 0 else 1])
     return planes

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import av
 from av.container import InputContainer
@@ -13,7 +12,7 @@ from av.stream import Disposition
 from cyctrack.io.video.gif import MendedGif, open_bytes
 from cyctrack.io.video.source import UnreadableVideoError
 
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
+type Packet = "av.Packet[av.VideoStream]"
 
 READ_OTHER_FILES = {
     "avisynth", "concat", "dash", "hls", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp",
@@ -82,6 +81,6 @@ def ends_a_jpeg(packet: Packet) -> bool:
     return b"\xff\xd9" in bytes(packet).rstrip(b"\0")[-16:]
 
 
-def stamp_of(item: "Packet | av.VideoFrame", kind: str) -> int | None:
+def stamp_of(item: Packet | av.VideoFrame, kind: str) -> int | None:
     """When it is shown, in ticks of the stream's time base. AVI stores only decoding times."""
     return item.dts if kind == "avi" else item.pts

@@ -47,7 +47,7 @@ def read_exr(path: Path) -> NDArray[np.float32]:
     stop = np.maximum(np.minimum(high, data_high) + 1, first)
 
     def shared(origin: NDArray[Any]) -> tuple[slice, ...]:
-        return tuple(map(slice, first - origin, stop - origin))[::-1]
+        return tuple(map(slice, first - origin, stop - origin, strict=True))[::-1]
 
     for colour, name in enumerate(names):
         light[..., colour][shared(low)] = part.channels[name].pixels[shared(data_low)]

@@ -80,7 +80,7 @@ def _first_frame(
     keys: list[int] = []
     patience = LEADING_PACKETS
 
-    def tagged() -> Iterator["av.Packet[av.VideoStream] | None"]:
+    def tagged() -> Iterator[av.Packet[av.VideoStream] | None]:
         for number, packet in enumerate(packets_of(container, stream)):
             stamps.append(stamp_of(packet, kind_of(container)))
             # FFmpeg takes the flag off a keyframe that it cannot parse; an MP4's table keeps it.
@@ -113,7 +113,7 @@ def probe(path: Path) -> tuple[Probe, av.VideoFrame]:
         check_size(str(path), (codec.width or 1, codec.height or 1))
         try:
             first, stamps, failed, key_lost = _first_frame(container, stream)
-        except (EOFError, av.FFmpegError):
+        except EOFError, av.FFmpegError:
             raise UnreadableVideoError(f"{path}: none of its frames can be decoded") from None
         check_size(str(path), (first.width, first.height))
         # A broadcast can be joined anywhere, even at a keyframe that lacks its parameters.

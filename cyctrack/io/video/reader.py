@@ -49,7 +49,7 @@ class Reader:
                 deque(self.forward(len(index.packets), stop), maxlen=0)
         return int(min(stop, len(index.packets)))
 
-    def forward(self, start: int, stop: float) -> Generator[Numbered, None, None]:
+    def forward(self, start: int, stop: float) -> Generator[Numbered]:
         cursor: Cursor | None = None
         number, frame = start, None
         try:
@@ -68,7 +68,7 @@ class Reader:
                 with self._lock:
                     self._idle.append(cursor)
 
-    def backward(self, start: int, stop: int) -> Generator[Numbered, None, None]:
+    def backward(self, start: int, stop: int) -> Generator[Numbered]:
         index = self.index
         if start >= stop:
             return
@@ -178,7 +178,7 @@ class Reader:
             try:
                 frame = cursor.read(number)
                 return cursor if frame else None, frame
-            except (Stray, Broken):
+            except Stray, Broken:
                 pass
         # A keyframe may be no place to start, so a failure counts only if an earlier one agrees.
         nearest, back, suspected = index.key_before(number), 0, None
@@ -222,7 +222,7 @@ class Reader:
     def _decodes(self, key: int) -> bool:
         try:
             return Cursor(self.index, key, careful=True).read(key) is not None
-        except (Stray, Broken):
+        except Stray, Broken:
             return False
 
     def count(self) -> int:

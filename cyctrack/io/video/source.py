@@ -109,7 +109,7 @@ class ArrayFrame(Frame):
         return np.asarray(Image.fromarray(self.pixels).convert("L"))
 
 
-Frames = Generator[Frame, None, None]
+Frames = Generator[Frame]
 
 
 class Video(ABC):

@@ -41,7 +41,7 @@ def _seconds(value: Any, unit: Any) -> float:
     scale = SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"), math.nan)
     try:
         return float(value) * scale
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 

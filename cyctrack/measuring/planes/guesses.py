@@ -46,7 +46,8 @@ def follow_points(
     enough = shown.sum() >= max(MIN_CELLS, MIN_INNER * trusted.sum())
     if not enough or not (zoom := surface.zoom(last.pose, shown)):
         return None
-    level = Pyramid.level_for(zoom * np.ptp(surface.cells[shown], axis=0).mean() / FOLLOWED_SIDE)
+    extent = float(np.ptp(surface.cells[shown], axis=0).mean())
+    level = Pyramid.level_for(zoom * extent / FOLLOWED_SIDE)
     cells, down = surface.cells[shown][:: 1 + shown.sum() // MAX_FOLLOWED], Pyramid.to_level(level)
     starts, guesses = (
         transform(down @ pose.matrix, cells).astype(np.float32) for pose in (last.pose, expected)

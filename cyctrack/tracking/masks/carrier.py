@@ -91,8 +91,8 @@ def _surroundings(shares: Floats, found: list[Floats]) -> _Surroundings | None:
     close = cv2.distanceTransform((~seeds[window]).view(np.uint8), cv2.DIST_L2, 3) <= MARGIN
     budget, areas = CELLS_PER_SIDE * math.sqrt(seeds.size), shares.sum(axis=(1, 2))
     # A small object beside a large one must not fall between the cells.
-    smallest = areas[areas > FINEST**2].min(initial=seeds.size)
-    cell = min(np.count_nonzero(close) / budget, max(smallest / 4, seeds.size / budget / 2))
+    smallest = float(areas[areas > FINEST**2].min(initial=seeds.size))
+    cell = min(int(np.count_nonzero(close)) / budget, max(smallest / 4, seeds.size / budget / 2))
     xy = grid((0, 0), (close.shape[1], close.shape[0]), max(math.sqrt(cell), FINEST))
     near = read_at(close, xy.reshape(-1, 2)).reshape(xy.shape[:2])
     return _Surroundings(window, near, xy[near] + np.float32([window[1].start, window[0].start]))  # type: ignore[arg-type]

@@ -98,12 +98,12 @@ class _Segmenter:
 
 def segment_video(
     video: Video, masks: Mapping[int, ArrayLike], viewer: Viewer, start: int, stop: int | None
-) -> Generator[Segmented, None, None]:
+) -> Generator[Segmented]:
     """Carry the (H, W) labels given for some frames back to `start`, and then on to `stop`."""
     given = _checked(masks, video.size)
     segmenter, first = _Segmenter(given, viewer), min(given)
 
-    def both_ways() -> Generator[Segmented, None, None]:
+    def both_ways() -> Generator[Segmented]:
         video.frame(max(given))
         with workers_for(viewer.network.device) as workers:
             if first > start:

@@ -26,12 +26,12 @@ class Rivals(OnDevice):
 
     @classmethod
     def start(cls, matcher: Matcher, frame: Encoded, memory: Templates) -> Self:
-        looks, spots = memory.looks.values[:, MARK], [memory.xy]
+        looks, spots = memory.looks.values[:, MARK], [memory.xy.to(matcher.device)]
         logits, cells = matcher.search(looks, frame)
         for _ in range(COUNT):
             logits.masked_fill_(torch.cdist(spots[-1], cells) < APART, -torch.inf)
             spots.append(cells[logits.argmax(1)])
-        rough = torch.stack(spots[1:], dim=1)
+        rough = torch.stack(spots[1:], dim=1).cpu()
         found = matcher.match(looks.repeat_interleave(COUNT, 0), frame, rough.flatten(0, 1)).xy
         # A step that is long has slid back towards the mark itself.
         found = found.view_as(rough).clamp(rough - APART / 3, rough + APART / 3)

@@ -16,7 +16,7 @@ from cyctrack.model.config import DENSE_LEVEL, STRIDES
 from cyctrack.model.frames import Encoded
 from cyctrack.model.network import Network
 from cyctrack.model.point_head import Match
-from cyctrack.model.sampling import length
+from cyctrack.model.sampling import length, pixel_centres, size_of
 from cyctrack.tracking.points.course import Course, Forecast
 from cyctrack.tracking.points.estimate import Estimate, fuse
 from cyctrack.tracking.points.rows import OnDevice
@@ -107,10 +107,13 @@ class Matcher:
         return Match(*(part.flatten(0, 1).cpu() for part in match))
 
     def search(self, looks: Tensor, frame: Encoded) -> tuple[Tensor, Tensor]:
-        """The (N, M) logits of (N, D) templates at each of the frame's (M, 2) cell centres."""
-        logits = self.head.search(_by_frame(frame, looks), frame)[1].flatten(0, 1).cpu()
-        down, across = (torch.arange(cells) + 0.5 for cells in logits.shape[1:])
-        return logits.flatten(1), torch.cartesian_prod(down, across).flip(1) * STRIDES[DENSE_LEVEL]
+        """The (N, M) logits of (N, D) templates at each of the frame's (M, 2) cell centres.
+
+        Both stay on the device: the logits are too many to copy.
+        """
+        logits = self.head.search(_by_frame(frame, looks), frame)[1].flatten(0, 1)
+        cells = pixel_centres(size_of(logits), self.device, STRIDES[DENSE_LEVEL])
+        return logits.flatten(1), cells.flatten(0, 1)
 
     def start(self, frame: Encoded, xy: Tensor) -> Templates:
         """Remember the points at (N, 2) positions of a frame."""
@@ -144,8 +147,8 @@ class Matcher:
             swapped = turned.rows[lost] & (turn % (2 * len(self.periods)) == MARK)
             sought = turned.looks[lost].where(swapped[:, None].to(self.device), sought)
         logits, cells = self.search(sought, _seen_by(frame, lost))
-        reach = memory.hidden_for[lost, None] + 16
-        logits -= (torch.cdist(ahead.xy[lost], cells) / reach).log1p_() * NEARNESS
+        reach = memory.hidden_for[lost, None].to(self.device) + 16
+        logits -= (torch.cdist(ahead.xy[lost].to(self.device), cells) / reach).log1p_() * NEARNESS
         if bonus:
             rows, field = bonus
             stride = STRIDES[DENSE_LEVEL]
@@ -153,8 +156,9 @@ class Matcher:
             padded = functional.pad(
                 field, [0, width - field.shape[-1], 0, height - field.shape[-2]]
             )
-            logits += rows[lost, None] * functional.max_pool2d(padded, stride).flatten()
-        return sought, cells[logits.argmax(1)]
+            pooled = functional.max_pool2d(padded, stride).flatten().to(self.device)
+            logits += rows[lost, None].to(self.device) * pooled
+        return sought, cells[logits.argmax(1)].cpu()
 
     def _locate(
         self,
