@@ -101,22 +101,6 @@ def test_known_legs_land_on_the_same_colour_unless_covered():
     assert change[covered].median() > 0.1
 
 
-@pytest.mark.parametrize("kind", ["round_sprites", "jointed_sprites", "spinning_sprites"])
-def test_legs_on_bodies_that_roll_swing_or_spin_land_on_the_same_skin(kind):
-    torch.manual_seed(0)
-    pieces = torch.nn.functional.interpolate(torch.rand(72, 3, 16, 16), 128, mode="bilinear")
-    config = SceneConfig(lighting=0, grain=0, plain_sprites=0, sprite_radius=(20, 40), **{kind: 1})
-    scenes = compose(torch.zeros(24, 3, 3, 128, 128), pieces.unflatten(0, (24, 3)), 128, config)
-    legs = scene_legs(scenes, MAIN, FAR, scenes.pick(MAIN, 200))
-    on_body = legs.visible & (scenes.layer_at(MAIN, legs.source) > 0)
-
-    def change(offset):
-        there = sample(scenes.images[:, FAR], legs.target + offset)
-        return (sample(scenes.images[:, MAIN], legs.source) - there).abs().mean(1)[on_body].median()
-
-    assert change(0) < 0.5 * min(change(1), change(-1))
-
-
 @pytest.mark.parametrize("noise", [0, 0.004, 0.01])
 def test_grain_is_measured_where_the_picture_is_quiet(noise):
     torch.manual_seed(0)

@@ -52,18 +52,6 @@ class SceneConfig(Settings):
     """Pixels: from a speck to a body that fills half the view."""
     plain_sprites: float = Field(0.15, ge=0, le=1)
     """Share of them that are repainted in one colour, with faint texture."""
-    round_sprites: float = Field(0, ge=0, le=1)
-    """Share of them whose picture is draped on a body that rolls."""
-    jointed_sprites: float = Field(0, ge=0, le=1)
-    """Share of them that form figures: a body and two limbs that swing."""
-    blurred_sprites: float = Field(0, ge=0, le=1)
-    """Share of them that are streaked by their own motion."""
-    spinning_sprites: float = Field(0, ge=0, le=1)
-    """Share of them that turn by up to 30° in a frame."""
-    long_pans: float = Field(0, ge=0, le=1)
-    """Share of scenes whose far view is up to half a view away."""
-    styles: float = Field(0, ge=0, le=1)
-    """Share of scenes that are grey; likewise faint, recoloured, dirty and noisy."""
     max_shrink: float = Field(1.2, ge=1, le=4)
     """Of a background. Shrinking sharpens a poor corpus, but leaves the scale of its tracking."""
     max_shift: PositiveFloat = 24

@@ -1,7 +1,7 @@
 """Known legs: layered scenes cut from real frames, where all motion and cover is known."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -9,11 +9,9 @@ from torch.nn import functional
 
 from cyctrack.model.sampling import inside, sample, to_grey
 from cyctrack.training.config import SceneConfig
-from cyctrack.training.figures import join
-from cyctrack.training.sprites import SPRITE_SIDE, Skins, Sprites, cut, drape, paste
+from cyctrack.training.sprites import SPRITE_SIDE, cut, paste
 from cyctrack.training.views import (
     Warp,
-    chances,
     grain_of,
     linear_map,
     log_uniform,
@@ -22,7 +20,6 @@ from cyctrack.training.views import (
     random_vectors,
     regrain,
     relight,
-    restyle,
 )
 
 MAIN, NEAR, FAR = VIEWS = range(3)
@@ -39,8 +36,6 @@ class Scenes:
     """(B, V, S, S): the layer on top at each pixel."""
     warps: Warp
     """Leading dimensions (B, V, L)."""
-    skins: Skins
-    """(B, V, L, 2)."""
 
     def layer_at(self, view: int, xy: Tensor) -> Tensor:
         """The (B, N) layers on top at (B, N, 2) positions of a view."""
@@ -52,15 +47,8 @@ class Scenes:
 
     def carry(self, xy: Tensor, source: int, target: int, layer: Tensor) -> Tensor:
         """Move (B, N, 2) positions from one view to another along with the (B, N) layers."""
-        layers = torch.arange(self.warps.anchor.shape[2], device=xy.device)
-        on_each = xy[:, None].expand(-1, len(layers), -1, -1)
-        own = (layer[:, None] == layers[:, None])[..., None]
-        here, there = (
-            Skins(*(field[:, view, :, None] for field in self.skins)) for view in (source, target)
-        )
-        origin = self.warps.origin[:, source, :, None]
-        on_skin = here.to_skin((self.warps[:, source].to_source(on_each) - origin).where(own, 0))
-        moved = self.warps[:, target].to_view(there.to_offsets(on_skin) + origin)
+        on_each = xy[:, None].expand(-1, self.warps.anchor.shape[2], -1, -1)
+        moved = self.warps[:, target].to_view(self.warps[:, source].to_source(on_each))
         return moved.gather(1, layer[:, None, :, None].expand(-1, 1, -1, 2))[:, 0]
 
     def random_positions(self, count: int) -> Tensor:
@@ -84,11 +72,8 @@ def texture_at(images: Tensor, xy: Tensor) -> Tensor:
     return sample(variance, xy, (grey.shape[-1], grey.shape[-2]))[:, 0].clamp(1e-5, 3e-3).sqrt()
 
 
-def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> tuple[Warp, Tensor]:
-    """Place and move layers whose sources are centred on (B, L, 2) `origins`.
-
-    Also returns how much each has changed in each view, (B, V, L) in 0..1.
-    """
+def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> Warp:
+    """Place and move layers whose sources are centred on (B, L, 2) `origins`."""
     batch, layers, _ = origins.shape
     device = origins.device
 
@@ -116,26 +101,19 @@ def _layer_warps(origins: Tensor, side: int, config: SceneConfig) -> tuple[Warp,
     followed = (uniform(layers, 1) < 0.3) * foreground[:, None]
     near_shift = torch.lerp(camera + own, own * 0.2, followed)
     far_shift = random_vectors(uniform(1) * moving * config.max_shift)
-    panned = chances(config.long_pans, batch, 1, device=device) * moving * (1 - foreground)
-    far_shift = far_shift + random_vectors(uniform(1) * panned * side / 2)
     far_shift = far_shift + random_vectors(uniform(layers) * foreground * config.max_shift * 1.3)
     change = uniform(1) * 0.9 + 0.1
     near_change = spread(0.03, 0.4) * lively
     far_change = change * (uniform(layers) * 0.5 + 0.5) * lively.sqrt()
 
     changes = torch.stack([torch.zeros_like(near_change), near_change, far_change], dim=1)
-    spinning = chances(config.spinning_sprites, batch, layers, device=device) * foreground
-    spin = ((uniform(layers) * 2 - 1) * spinning * math.radians(30))[:, None]
-    spin = spin * torch.arange(len(VIEWS), device=device)[:, None]
-    spin = linear_map(spin, torch.zeros(*spin.shape, 2, device=device), spin)
-    warps = Warp(
-        matrix=pose[:, None] @ spin @ random_deformation(changes * config.max_deformation),
+    return Warp(
+        matrix=pose[:, None] @ random_deformation(changes * config.max_deformation),
         anchor=torch.stack([anchor, anchor + near_shift, anchor + far_shift], dim=1),
         origin=origins[:, None].expand(-1, len(VIEWS), -1, -1),
         bend=random_bend(changes * config.max_bend, side),
         side=side,
     )
-    return warps, changes
 
 
 def compose(
@@ -155,31 +133,21 @@ def compose(
     device, extent = backgrounds.device, backgrounds.shape[-1]
     centres = torch.full((batch, count + 1, 2), SPRITE_SIDE / 2, device=device)
     centres[:, 0] = extent / 2 + (torch.rand(batch, 2, device=device) - 0.5) * max(extent - side, 0)
-    warps, changes = _layer_warps(centres, side, config)
-    ground, above = warps[:, :, :1], warps[:, :, 1:]
+    warps = _layer_warps(centres, side, config)
     if origins is not None:
-        ground = replace(ground, origin=origins[:, :, None])
-    sprites, above = join(sprites, above, changes[..., 1:], config.jointed_sprites)
-    warps = ground.beside(above, dim=2)
-    skins = drape(sprites.radii, changes[..., 1:], config.round_sprites)
+        origin = torch.cat([origins[:, :, None], warps.origin[:, :, 1:]], dim=2)
+        warps = Warp(warps.matrix, warps.anchor, origin, warps.bend, side)
     strength = torch.rand(batch, len(VIEWS), device=device) * config.lighting
     strength[:, :FAR] *= 0.2
 
     images = warps[:, :, 0].render(backgrounds)
     owner = torch.zeros_like(images[:, :, 0])
-    for layer in range(count):
+    for layer in range(1, count + 1):
         gains = (torch.randn_like(strength) * strength * 0.15).exp()
-        sprite = Sprites(*(field[:, layer] for field in sprites))
-        skin = Skins(*(field[:, :, layer] for field in skins))
-        covered = paste(images, sprite, skin, above[:, :, layer], gains, config.blurred_sprites)
-        owner.masked_fill_(covered, layer + 1)
+        covered = paste(images, sprites, layer - 1, warps[:, :, layer], gains)
+        owner.masked_fill_(covered, layer)
     images = relight(images.flatten(0, 1), strength.flatten())
     if config.grain:
         grain = grain_of(backgrounds[:, MAIN]).repeat_interleave(len(VIEWS))
         images = regrain(images, grain * config.grain)
-    images = images.unflatten(0, (batch, len(VIEWS)))
-    if config.styles:
-        images = restyle(images, config.styles)
-    flat = torch.zeros_like(ground.anchor)
-    skins = Skins(torch.cat([flat + 1e-5, skins.curvature], 2), torch.cat([flat, skins.roll], 2))
-    return Scenes(images, owner, warps, skins)
+    return Scenes(images.unflatten(0, (batch, len(VIEWS))), owner, warps)

@@ -26,10 +26,6 @@ def log_uniform(low: float, high: float, *shape: int, device: torch.device) -> T
     return torch.empty(shape, device=device).uniform_(math.log(low), math.log(high)).exp()
 
 
-def chances(probability: float, *shape: int, device: torch.device) -> Tensor:
-    return torch.rand(shape, device=device) < probability
-
-
 def random_vectors(lengths: Tensor) -> Tensor:
     """(..., 2) vectors of the given lengths, in random directions."""
     angle = torch.rand_like(lengths) * math.tau
@@ -88,12 +84,6 @@ class Warp:
         fields = self.matrix, self.anchor, self.origin, self.bend
         matrix, anchor, origin, bend = (field[index] for field in fields)
         return type(self)(matrix, anchor, origin, bend, self.side)
-
-    def beside(self, other: Self, dim: int) -> Self:
-        """Both, joined along one of the leading dimensions."""
-        names = "matrix", "anchor", "origin", "bend"
-        fields = {key: torch.cat([getattr(self, key), getattr(other, key)], dim) for key in names}
-        return type(self)(**fields, side=self.side)
 
     def scaled(self, share: float) -> Self:
         """A `share` of the way from the plain view of the source to this one."""
@@ -158,33 +148,13 @@ def regrain(images: Tensor, grain: Tensor) -> Tensor:
     return noise.add(images).clamp_(0, 1)
 
 
-def restyle(images: Tensor, share: float) -> Tensor:
-    """Make some of (B, V, 3, S, S) scenes in 0..1 look like an instrument's footage.
-
-    Each style takes a `share`: grey, faint, other colours, dirt that stays put, and heavy noise.
-    """
-    (batch, views, _, side, _), device = images.shape, images.device
-    grey, faint, recoloured, dirty, noisy = chances(share, 5, batch, 1, 1, 1, 1, device=device)
-
-    def spread(low: float, high: float) -> Tensor:
-        return log_uniform(low, high, batch, 1, 1, 1, 1, device=device)
-
-    images = images.roll(1, 2).where(recoloured, images)
-    images = images.mean(2, keepdim=True).where(grey, images)
-    level = torch.rand(batch, 1, 1, 1, 1, device=device) * 0.8
-    images = images.lerp(level, (1 - spread(0.2, 0.8)) * faint)
-    dirt = smooth_noise(batch, 1, side // 3, side, device)[:, None] * spread(0.002, 0.02) * dirty
-    noise = smooth_noise(batch, views, side // 2, side, device)[:, :, None] * spread(0.005, 0.04)
-    return (images + dirt + noise * noisy).clamp_(0, 1)
-
-
 def relight(images: Tensor, strength: Tensor) -> Tensor:
     """Give (B, 3, S, S) images in 0..1 new light, blur and noise, by (B,) `strength` in 0..1."""
     count, _, side, _ = images.shape
     device, amount = images.device, strength.view(-1, 1, 1, 1)
 
     def chance(probability: float) -> Tensor:
-        return chances(probability, count, device=device)
+        return torch.rand(count, device=device) < probability
 
     shadows = (smooth_noise(count, 1, 7, side, device) * 2).tanh() * 0.12
     shading = smooth_noise(count, 1, 3, side, device) * 0.12 + shadows
