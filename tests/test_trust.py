@@ -8,9 +8,10 @@ import torch
 from footage import errors, picture, poses, render, sliding, sliding_scene
 
 import cyctrack
+from cyctrack.data.marks import Mark, Queries
 from cyctrack.data.tracks import SURE_ABOVE
 from cyctrack.evaluation.synthetic import Layer, Scene
-from cyctrack.tracking.samples import merge
+from cyctrack.tracking.samples import Samples, merge
 
 SIZE = 160, 112
 STILL = Layer(picture(256), poses(40, (80, 56)))
@@ -125,6 +126,31 @@ def test_a_plainly_followed_point_stays_sure(network):
     scene = sliding_scene(60, velocity=(0.4, 0.2))
     result, error, _ = track(network, scene, [[30, 20], [50, 40]])
     assert (result.confidence > SURE_ABOVE).all() and error.max() < 0.5
+
+
+def judged(forward, backward):
+    """The merged confidence of rows of x and confidence, between marks at x = 0 on either side."""
+    last = len(forward) + 1
+    samples = Samples(range(last + 1), 1)
+    for way, rows in ((1, forward), (-1, backward)):
+        for frame, (x, chance) in enumerate(rows, 1):
+            samples.write(way, frame, torch.tensor([0]), torch.tensor([[x, 0]]), [chance])
+    marks = Queries.from_marks([Mark("", 0, 0, frame, "a") for frame in (0, last)])
+    whole = samples.merged(samples.frames, marks, np.ones(2, "f"))
+    assert np.array_equal(samples.merged(range(2, 3), marks, np.ones(2, "f")), whole[:, 2:3])
+    return whole[0, 1:-1, 2]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_leg_is_judged_by_how_it_meets_the_next_mark(order):
+    other = ([(90, 0)] * 3 + [(0, 0.99)])[::order]
+
+    def confidence(leg):
+        return judged(*(leg[::order], other)[::order])[::order][:3]
+
+    assert confidence([(0, 0.6), (0, 0.1), (0, 0.6), (0, 0.6)]) == pytest.approx([0.6, 0.1, 0.9375])
+    assert confidence([(40, 0.99)] * 4) == pytest.approx([0.8] * 3)
+    assert confidence([(40, 0.99)] * 3 + [(40, 0.1)]) == pytest.approx([0.99] * 3)
 
 
 def test_two_ways_that_agree_blend_by_nearness_to_their_marks():

@@ -25,7 +25,7 @@ DOUBT_NEED = 0.3
 """Of a frame that is all but sure."""
 MIN_GAIN = 0.8
 """Frames' worth of need, below which a mark is not worth asking for."""
-AS_GOOD = 0.9
+AS_GOOD = 0.98
 """A frame with this share of the best one's gain is about as good."""
 MAX_CONSULTED = 256
 """Of many points, this many stand for the rest, evenly spaced."""

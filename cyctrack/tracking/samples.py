@@ -12,10 +12,16 @@ from cyctrack.data.tracks import VISIBLE_ABOVE
 from cyctrack.tracking.legs import BACKWARD, FORWARD
 
 Floats = NDArray[np.float32]
+Rows = NDArray[np.int64]
 AGREE_WITHIN = 4.0
 """Working pixels between the two ways at which they start to disagree; at twice that, fully."""
 COINCIDENCE = 0.1
 """The chance that two ways that are both wrong agree all the same."""
+ARRIVAL_ODDS = 10.0
+"""A leg that arrives on the next mark is this much likelier to be right since it was last lost."""
+INSISTS_ABOVE, REFUTED = 0.7, 0.8
+"""One that is this confident of another place there went astray unawares, and so is never trusted
+beyond the second figure."""
 
 
 def merge(forward: Floats, backward: Floats, share: Floats, scale: Floats) -> Floats:
@@ -75,9 +81,25 @@ class Samples:
         marked = np.split(marks.frame, np.flatnonzero(marks.is_first)[1:])
         for point in np.flatnonzero((ahead & behind).any(1)):
             at = point, np.flatnonzero(ahead[point] & behind[point])
-            share = np.interp(at[1] + frames.start, marked[point], range(len(marked[point]))) % 1
-            merged[at] = merge(forward[at], backward[at], share.astype(np.float32), scale)
+            between, own = at[1] + rows.start, marked[point] - self.frames.start
+            share = np.interp(between, own, range(len(own))) % 1
+            out, back = (self._judged(way, point, between, own, scale) for way in self.values)
+            merged[at] = merge(out, back, share.astype(np.float32), scale)
         return merged
+
+    def _judged(self, way: int, point: np.intp, rows: Rows, marked: Rows, scale: Floats) -> Floats:
+        """One way's (M, 3) samples on `rows`, judged by how it meets the next `marked` row."""
+        own, other = self.values[way][:, point], self.values[-way][:, point]
+        ends = marked[marked.searchsorted(rows) - (way == BACKWARD)] - way
+        ends = ends.clip(max=len(own) - 1)
+        apart = np.hypot(*((own[ends, :2] - other[ends, :2]) / scale).T)
+        seen, samples = own[:, 2] > VISIBLE_ABOVE, own[rows]
+        losses, chance = np.cumsum(~seen), samples[:, 2]
+        arrives = (apart < AGREE_WITHIN) & seen[rows] & seen[ends] & (losses[rows] == losses[ends])
+        chance[arrives] /= chance[arrives] + (1 - chance[arrives]) / ARRIVAL_ODDS
+        insists = (own[ends, 2] > INSISTS_ABOVE) & (other[ends, 2] > VISIBLE_ABOVE)
+        np.minimum(chance, REFUTED, out=chance, where=insists & (apart > 2 * AGREE_WITHIN))
+        return samples
 
     def reached(self) -> range:
         """The frames up to the last one that any leg has come to."""
