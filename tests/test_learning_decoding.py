@@ -22,7 +22,7 @@ from cyctrack.learning.fitting import TARGET_SPREAD
 from cyctrack.learning.footage import Shot
 from cyctrack.learning.guide import Guide
 from cyctrack.learning.habits import Habits
-from cyctrack.learning.verdict import judge
+from cyctrack.learning.verdict import Verdict, judge
 from cyctrack.model.sampling import pixel_centres
 
 LENGTH = 40
@@ -132,3 +132,15 @@ def test_the_examples_are_few_and_hold_every_mark():
     chosen = choose_frames(Labels(xy, marked, hidden, xy), 384**2)
     assert {7, 1111} <= set(chosen.tolist())
     assert MAX_EXAMPLES / 2 < len(chosen) <= MAX_EXAMPLES
+
+
+def test_marks_check_one_another_only_where_the_found_path_joins_them():
+    guide, xy = unguided(3), np.stack([line((10, 10))] * 3, axis=1)
+    guide.marked[[0, 10, 20, 30]] = True
+    confidence = np.ones((LENGTH, 3), np.float32)
+    confidence[[5, 15], 1] = 0
+    xy[25:, 2] += 100
+    lesson = teaching.Lesson(None, range(LENGTH), guide)
+    assert lesson.joins().tolist() == [0, 0, 0]
+    known = Verdict(xy, confidence, confidence, confidence, xy)
+    assert lesson._replace(known=known).joins().tolist() == [3, -1, 1]

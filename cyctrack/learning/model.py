@@ -72,7 +72,7 @@ class PointModel:
     detector: Detector = field(repr=False)
     habits: Habits = field(repr=False)
     marks: NDArray[np.int64] = field(repr=False)
-    """(N,): how many marks each point was learned from."""
+    """(N,): how many marks each point was learned from; 1 if they could not check one another."""
     side: float
     """The scale at which it sees a video, as `side_of` gives it."""
     network: Network = field(repr=False)

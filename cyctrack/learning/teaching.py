@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from cyctrack.data.marks import Queries
-from cyctrack.data.tracks import SURE_ABOVE
+from cyctrack.data.tracks import SURE_ABOVE, VISIBLE_ABOVE
 from cyctrack.learning.candidates import Candidates, find_candidates
 from cyctrack.learning.decoding import SAME_PLACE, decode
 from cyctrack.learning.detector import Detector
@@ -24,7 +25,7 @@ from cyctrack.learning.examples import (
 )
 from cyctrack.learning.fitting import fit
 from cyctrack.learning.footage import Footage, Shot
-from cyctrack.learning.guide import Guide, distance, within
+from cyctrack.learning.guide import Guide, distance, runs_of, within
 from cyctrack.learning.habits import Habits
 from cyctrack.learning.model import PointModel, side_of
 from cyctrack.learning.verdict import Verdict, judge
@@ -68,6 +69,14 @@ class Lesson(NamedTuple):
         lures = self.known.rival.copy() if self.known else np.full_like(xy, np.nan)
         lures[guide.hidden] = guide.xy[guide.hidden]
         return Labels(xy, guide.marked, guide.hidden, lures)
+
+    def joins(self) -> NDArray[np.int64]:
+        """(N,): pairs of successive marks that the found path joins, less those it does not."""
+        if not self.known:
+            return np.zeros(self.guide.marked.shape[1], np.int64)
+        runs = runs_of(self.known.xy, self.known.confidence > VISIBLE_ABOVE)
+        steps = (np.diff(run[at]) for run, at in zip(runs.T, self.guide.marked.T, strict=True))
+        return np.array([np.where(each, -1, 1).sum() for each in steps])
 
     def knowing(self, earlier: Guide) -> Self:
         """With the result that `earlier` marks gave, except near where a new one contradicts it."""
@@ -158,8 +167,11 @@ class Teacher:
         if base:
             earlier = dict(zip(base.ids, base.marks.tolist(), strict=True))
             marks = np.maximum(marks, [earlier.get(name, 0) for name in self.ids])
+        # A lone point's path is checked only by leading from mark to mark.
+        lone = ~np.isin(range(len(self.ids)), habits.ties)
+        marks = np.where(lone & (sum(lesson.joins() for lesson in lessons) < 0), 1, marks)
         self.model = PointModel(
-            self.ids, detector.requires_grad_(False), habits, np.asarray(marks), side, self.network
+            self.ids, detector.requires_grad_(False), habits, marks, side, self.network
         )
 
 
