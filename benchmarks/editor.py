@@ -89,7 +89,7 @@ def report(action, spent, target):
     print(f"  {action:<14}{median:6.0f} ms median{worst:6.0f} worst   target {target}", flush=True)
 
 
-def use(page, length, repeats):
+def use(page, length, group, repeats):
     def probe(name, argument=None):
         return page.evaluate(f"(argument) => probes.{name}(argument)", argument)
 
@@ -111,7 +111,9 @@ def use(page, length, repeats):
     page.keyboard.press("ArrowDown")
     page.keyboard.down("Shift")
     spent = []
-    for frame in rng.integers(1, length - 1, size=repeats):
+    # Not on a seam between two groups, where the picture leaps and no track goes on.
+    starts = group * rng.integers(length // group, size=repeats)
+    for frame in starts + rng.integers(1, group - 1, size=repeats):
         visit(frame)
         place = dict(zip("xy", (rng.uniform(0.2, 0.8, 2) * SIZE).tolist(), strict=True))
         page.mouse.click(*probe("onScreen", place))
@@ -121,7 +123,7 @@ def use(page, length, repeats):
         print("  tracking ended before the benchmark did, so some of these are too good")
 
 
-def run(browser, video, length, points, repeats):
+def run(browser, video, length, group, points, repeats):
     page, sizes = browser.new_page(viewport={"width": 1440, "height": 800}), []
     places = np.random.default_rng(1).uniform((0.6, 0.1), (0.95, 0.9), (points, 2)) * SIZE
     with tempfile.TemporaryDirectory() as folder:
@@ -138,7 +140,7 @@ def run(browser, video, length, points, repeats):
                 print(
                     f"  first picture {time.perf_counter() - began:6.1f} s   target 3", flush=True
                 )
-                use(page, length, repeats)
+                use(page, length, group, repeats)
             finally:
                 page.close()
                 process.terminate()
@@ -165,7 +167,7 @@ def main():
             if not video.exists():
                 make_video(video, *SIZE, group, length)
             print(f"{minutes} minutes of 1080p, a keyframe every {group} frames", flush=True)
-            run(browser, video, length, given.points, given.repeats)
+            run(browser, video, length, group, given.points, given.repeats)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from ctypes import c_int
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -23,12 +24,14 @@ LAST_SAVE_SECONDS = 30
 """How long the tracker may take to store its work when the editor closes."""
 
 
-def _work(settings: Settings, points: Path, orders: Connection, reports: Connection) -> None:
+def _work(
+    settings: Settings, points: Path, drawing: c_int, orders: Connection, reports: Connection
+) -> None:
     # A terminal signals the whole group. The tracker ends when its pipe does, having saved.
     for number in signal.Signals:
         if number.name in ("SIGINT", "SIGHUP", "SIGBREAK"):
             signal.signal(number, signal.SIG_IGN)
-    inbox = Inbox(orders)
+    inbox = Inbox(orders, drawing)
     from cyctrack.editor.worker import Worker
 
     def send(report: Report) -> None:
@@ -51,12 +54,14 @@ class Background:
         orders: Orders,
         on_refusal: Callable[[str], None],
     ) -> None:
-        self._arguments, self._on_refusal = (settings, points), on_refusal
+        self._drawing = multiprocessing.RawValue(c_int)
+        self._arguments, self._on_refusal = (settings, points, self._drawing), on_refusal
         self.orders, self._report = orders, Report(-1, "starting")
         self.result: TrackResult | None = None
         self.result_version = 0
         self._running: tuple[BaseProcess, Connection] | None = None
         self._lock, self._closed = threading.RLock(), False
+        self._counting = threading.Lock()
 
     @property
     def report(self) -> Report:
@@ -65,6 +70,17 @@ class Background:
         if report.version == version or report.stage == "starting":
             return report
         return Report(version, "tracking")
+
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Leave the cores to a picture: a lower priority alone still halves its speed."""
+        with self._counting:
+            self._drawing.value += 1
+        try:
+            yield
+        finally:
+            with self._counting:
+                self._drawing.value -= 1
 
     def start(self) -> None:
         with self._lock:

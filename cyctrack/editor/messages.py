@@ -1,7 +1,9 @@
 """What the server and the tracking process say to each other. It needs no torch."""
 
 import threading
+import time
 from contextlib import suppress
+from ctypes import c_int
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Literal
 from cyctrack.data.marks import Queries
 from cyctrack.data.tracks import TrackResult
 
+GIVES_WAY_SECONDS = 0.5
 Stage = Literal["starting", "tracking", "learning", "finding", "done", "failed"]
 
 
@@ -57,7 +60,9 @@ class Report:
 class Inbox:
     """Reads on a thread of its own, so that the server never waits for the tracker."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, drawing: c_int) -> None:
+        """`drawing` counts the pictures that the server is making."""
+        self._drawing = drawing
         self.latest: Orders | None = None
         """None before the first orders, and once the server has gone."""
         self._arrived = threading.Event()
@@ -70,6 +75,12 @@ class Inbox:
                 self._arrived.set()
         self.latest = None
         self._arrived.set()
+
+    def give_way(self) -> None:
+        """Wait, for a moment at most, until the server has made its pictures."""
+        until = time.monotonic() + GIVES_WAY_SECONDS
+        while self._drawing.value and time.monotonic() < until:
+            time.sleep(0.005)
 
     def take(self) -> Orders | None:
         """Wait for orders that are newer than the last ones taken."""

@@ -110,7 +110,8 @@ class Routes:
 
     def _picture(self, wanted: Picture) -> Response:
         self.session.check_frame(wanted.frame)
-        frame = self.session.video.frame(wanted.frame)
+        with self.session.tracker.held_back():
+            frame = self.session.video.frame(wanted.frame)
         data = payloads.png(frame) if wanted.kind == "png" else payloads.jpeg(frame, wanted.shrink)
         headers = {"X-Time": repr(float(frame.time))} if math.isfinite(frame.time) else {}
         begin = BackgroundTask(self.session.begin)

@@ -214,6 +214,7 @@ class Worker:
                 if not whole.maybe(partial(tell, True)) and not learner:
                     near.maybe(partial(tell, False))
                 save.maybe(self._save)
+                self.inbox.give_way()
                 latest = self.inbox.latest
                 moved = latest and not learner and abs(latest.focus - orders.focus) > REFOCUS
                 if moved or self._is_outdated(orders):
