@@ -1,4 +1,4 @@
-"""Track the example, and save three frames of its overlay as the README's picture."""
+"""Track the example, and save three frames of its overlay as the tracking page's picture."""
 
 import tempfile
 from pathlib import Path
