@@ -4,7 +4,9 @@ import io
 import signal
 import socket
 from base64 import b64decode
+from ctypes import c_int
 from dataclasses import replace
+from multiprocessing import Pipe
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +19,7 @@ from footage import sliding, write_video
 
 import cyctrack
 from cyctrack.data.marks import Mark, Queries
-from cyctrack.editor import downloads, payloads
+from cyctrack.editor import downloads, messages, payloads
 from cyctrack.editor.guard import Guard
 from cyctrack.editor.interim import REACH, keep_learned
 from cyctrack.editor.messages import Orders, Settings
@@ -175,7 +177,8 @@ def new_worker():
 def follow(worker, orders, reports=None):
     """Give a worker its orders in this process, and return the tracks that it ends with."""
     reports = [] if reports is None else reports
-    worker.inbox, worker.send = SimpleNamespace(latest=orders), reports.append
+    worker.inbox = SimpleNamespace(latest=orders, give_way=lambda: None)
+    worker.send = reports.append
     worker._follow(orders)
     assert reports[-1].stage == "done"
     return [report.result for report in reports if report.whole][-1]
@@ -247,3 +250,17 @@ def test_learned_tracks_stay_except_round_a_new_mark():
 
     keep_learned(tracked := result(0, [0, 50, 2, 2]), result(1, []))
     assert np.flatnonzero(tracked.tracks[0, :, 0] == 0).tolist() == [*range(50 - REACH, 51 + REACH)]
+
+
+def test_the_tracker_waits_only_while_a_picture_is_being_made(monkeypatch):
+    drawing, naps = c_int(3), []
+
+    def nap(seconds):
+        naps.append(seconds)
+        drawing.value -= 1
+
+    monkeypatch.setattr(messages, "time", SimpleNamespace(monotonic=lambda: 0, sleep=nap))
+    inbox = messages.Inbox(Pipe(False)[0], drawing)
+    inbox.give_way()
+    inbox.give_way()
+    assert len(naps) == 3
