@@ -57,7 +57,8 @@ class Habits(NamedTuple):
                 gap[pair] = gap[pair[::-1]] = np.median(np.abs(between))
                 if individuals[pair[0]] == individuals[pair[1]]:
                     offsets[pair] = between
-                    looseness[pair] = looseness[pair[::-1]] = _spread(np.abs(between), gap[pair])
+                    spread = _spread(np.abs(between), float(gap[pair]))
+                    looseness[pair] = looseness[pair[::-1]] = spread
         nearest = np.argsort(looseness, axis=1, kind="stable")[:, :MAX_TIES].tolist()
         ties = [(a, b) for a, b in offsets if b in nearest[a] or a in nearest[b]]
         tied = [offsets[pair] for pair in ties]

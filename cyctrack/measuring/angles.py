@@ -26,8 +26,8 @@ def count_turns(times: Floats, angle: Floats) -> tuple[Floats, int]:
     ends, added = [-1, *gaps.tolist(), len(seen) - 1], np.zeros(len(seen))
     for previous, last, following in zip(ends, ends[1:], ends[2:], strict=False):
         reach = seen[last + 1] - seen[last]
-        stops = [last, min(last + 1 + reach, following)]
-        starts = [max(last - reach, previous + 1), last + 1]
+        stops = np.array([last, min(last + 1 + reach, following)], int)
+        starts = np.array([max(last - reach, previous + 1), last + 1], int)
         span = (time[stops] - time[starts]).sum()
         rate = (turned[stops] - turned[starts]).sum() / span if span else 0
         missed = rate * (time[last + 1] - time[last]) - (turned[last + 1] - turned[last])

@@ -163,7 +163,7 @@ def measure(
     if calibration.unit == PIXELS and result.pixel_aspect != 1:
         notes.append(f"A px is a pixel's height: x is stretched by {result.pixel_aspect:.4g}.")
     seen = result.visible & (result.confidence >= min_confidence)
-    xy = np.where(seen[..., None], result.tracks.astype(np.float64), np.nan)
+    xy: Floats = np.where(seen[..., None], result.tracks.astype(np.float64), np.nan)
     if still:
         xy = _without_camera(result, xy, still, frame, notes)
     position, velocity, acceleration = np.empty((3, *xy.shape))

@@ -112,7 +112,7 @@ def camera_between(before: Glance, after: Glance) -> Camera:
     starts, ends = _match(before.grey, after.grey, np.zeros(2, np.float32))
     (matrix, support), matched = _fit(starts, ends), len(starts)
     if support < MIN_SUPPORT:  # perhaps a jolt, beyond the patches' reach
-        jolt, _ = cv2.phaseCorrelate(*(np.float32(each.grey) for each in (before, after)))  # type: ignore[call-overload]
+        jolt, _ = cv2.phaseCorrelate(before.grey.astype(np.float32), after.grey.astype(np.float32))
         matrix, support = _fit(*_match(before.grey, after.grey, np.array(jolt, np.float32)))
     frames = (before.gist, after.gist), (before.fine, after.fine)
     if support < MIN_SUPPORT:

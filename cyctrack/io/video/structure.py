@@ -272,8 +272,8 @@ def _transport_stream(data: Bytes, resume: int | None, stream_id: int) -> Iterat
     previous = np.empty(0, np.uint8)
     while offset < data.size:
         chunk = data.at(offset, size * UNITS_AT_ONCE)
-        units = np.frombuffer(chunk.ljust(-(-len(chunk) // size) * size, b"\0"), np.uint8)
-        units = units.reshape(-1, size)[: (len(chunk) + size - 188) // size]
+        padded = np.frombuffer(chunk.ljust(-(-len(chunk) // size) * size, b"\0"), np.uint8)
+        units = padded.reshape(-1, size)[: (len(chunk) + size - 188) // size]
         if not len(units):
             raise Break(offset)
         ids = (units[:, 1].astype(int) & 0x1F) << 8 | units[:, 2]

@@ -41,8 +41,8 @@ def _result(
     video: Video, corners: Floats, marked: int, placed: dict[int, Placed | None]
 ) -> PlaneResult:
     frames = np.array(sorted(placed))
-    found = np.array([placed[frame] is not None for frame in frames])
-    seen = [place for frame in frames if (place := placed[frame])]
+    found = np.array([placed[frame] is not None for frame in frames.tolist()])
+    seen = [place for frame in frames.tolist() if (place := placed[frame])]
     homographies, confidence = np.zeros((len(frames), 3, 3)), np.zeros((4, len(frames)))
     homographies[found] = [place.homography / abs(place.homography[2, 2]) for place in seen]
     # A corner that has passed behind the camera keeps the place that a corner pin needs.

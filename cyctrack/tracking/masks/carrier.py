@@ -95,7 +95,8 @@ def _surroundings(shares: Floats, found: list[Floats]) -> _Surroundings | None:
     cell = min(int(np.count_nonzero(close)) / budget, max(smallest / 4, seeds.size / budget / 2))
     xy = grid((0, 0), (close.shape[1], close.shape[0]), max(math.sqrt(cell), FINEST))
     near = read_at(close, xy.reshape(-1, 2)).reshape(xy.shape[:2])
-    return _Surroundings(window, near, xy[near] + np.float32([window[1].start, window[0].start]))  # type: ignore[arg-type]
+    corner = np.array([window[1].start, window[0].start], np.float32)
+    return _Surroundings(window, near, xy[near] + corner)
 
 
 def _with_background(shares: Floats) -> Floats:
