@@ -1,11 +1,12 @@
 """Score whole clips of users' own kinds of footage, from a few marked frames.
 
-    python benchmarks/field.py CLIPS TABLE [--marks 1 5] [--asked | --learn] [--only NAME ...]
+    python benchmarks/field.py CLIPS TABLE [--marks 1 5] [--asked | --learn | --unseen]
 
 CLIPS holds each video beside `NAME.csv`, its reference positions as `id,frame,x,y`. TABLE is a CSV
 with the columns `name` and `tolerance`, in pixels. The marks are the references on frames spread
 over the clip or, with --asked, on the first of those and then wherever cyctrack asks, one frame at
-a time. All other references are scored, and every clip counts equally.
+a time. All other references are scored, and every clip counts equally. With --unseen, a model is
+learned from marks on the first half, and is scored on the second, where it gets none.
 """
 
 import argparse
@@ -20,7 +21,11 @@ from cyctrack.data.marks import Mark, Queries
 from cyctrack.data.tracks import SURE_ABOVE
 from cyctrack.io.points.reading import read_marks
 from cyctrack.io.video.opening import open_video
+from cyctrack.learning.footage import Footage
 from cyctrack.learning.learner import Learner
+from cyctrack.learning.study import Study
+from cyctrack.tracking.presets import get_preset
+from cyctrack.tracking.views import Framing
 from cyctrack.tracking.workspace import Workspace
 
 EARLY_SHARE, EARLY_FRAMES = 4, 25
@@ -30,22 +35,25 @@ EARLY_SHARE, EARLY_FRAMES = 4, 25
 class Clip:
     def __init__(self, folder, name, tolerance):
         labels, self.tolerance = folder / f"{name}.csv", tolerance
-        self.video = open_video(next(p for p in folder.glob(f"{name}.*") if p != labels))
+        self.path = next(path for path in folder.glob(f"{name}.*") if path != labels)
+        self.video = open_video(self.path)
         given = Queries.from_marks(read_marks(labels, self.video.size, False))
         self.ids, self.start, self.end = given.ids, int(given.frame.min()), int(given.frame.max())
         self.truth = np.full((len(self.ids), self.end + 1 - self.start, 2), np.nan)
         self.truth[given.point, given.frame - self.start] = given.xy
         self.known = ~np.isnan(self.truth[..., 0])
 
-    def evenly(self, count):
+    def evenly(self, count, length=None):
         """(N, T) marks on `count` frames that show many points, and one for each point left out."""
-        shown, frames = self.known.sum(0), []
+        known = self.known.copy()
+        known[:, length or known.shape[1] :] = False
+        shown, frames = known.sum(0), []
         for stretch in np.array_split(np.flatnonzero(shown), count):
             options = stretch[: np.clip(len(stretch) // EARLY_SHARE, 1, EARLY_FRAMES)]
             frames.append(max(options, key=shown.__getitem__))
-        marked = self.known & np.isin(range(len(shown)), frames)
-        missed = ~marked.any(1)
-        marked[missed, self.known[missed].argmax(1)] = True
+        marked = known & np.isin(range(len(shown)), frames)
+        missed = ~marked.any(1) & known.any(1)
+        marked[missed, known[missed].argmax(1)] = True
         return marked
 
     def queries(self, marked):
@@ -63,11 +71,20 @@ class Clip:
 
     def shares(self, result, marked):
         """Of the scored positions: right, wrong, sure, and sure but wrong."""
-        scored = self.known & ~marked
-        miss = np.linalg.norm(result.tracks - self.truth, axis=-1)[scored] / self.tolerance
+        rows = np.ix_([self.ids.index(name) for name in result.ids], result.frames - self.start)
+        scored = (self.known & ~marked)[rows]
+        miss = np.linalg.norm(result.tracks - self.truth[rows], axis=-1)[scored] / self.tolerance
         visible, sure = result.visible[scored], result.confidence[scored] > SURE_ABOVE
         kinds = visible & (miss <= 1), visible & (miss > 2), sure, sure & (miss > 2)
         return np.mean(kinds, axis=1)
+
+
+def run_unseen(clip, count, network, options):
+    half, preset = clip.known.shape[1] // 2, get_preset(options.preset)
+    marked, middle = clip.evenly(count, half), clip.start + half
+    footage = Footage(clip.video, Framing(preset, clip.video.size), clip.start, middle - 1)
+    model = Study([(footage, clip.queries(marked))], network, preset).run()
+    return clip.shares(cyctrack.track(clip.path, weights=model, start=middle, end=clip.end), marked)
 
 
 def run(clip, count, network, options):
@@ -100,6 +117,7 @@ def main():
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--asked", action="store_true")
     kind.add_argument("--learn", action="store_true")
+    kind.add_argument("--unseen", action="store_true")
     options = parser.parse_args()
     network = cyctrack.load_weights(options.weights)
     rows = csv.DictReader(options.table.read_text().splitlines())
@@ -112,7 +130,7 @@ def main():
     for count in options.marks:
         shares, times = [], [time.perf_counter()]
         for name, clip in clips.items():
-            shares.append(run(clip, count, network, options))
+            shares.append((run_unseen if options.unseen else run)(clip, count, network, options))
             times.append(time.perf_counter())
             report(name, count, shares[-1], times[-1] - times[-2])
         report("mean", count, np.mean(shares, axis=0), times[-1] - times[0])
