@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cyctrack.data.coordinates import Pixels
 from cyctrack.learning.footage import Shot
+from cyctrack.learning.ground import Ground, reground
 from cyctrack.learning.guide import Flags, Floats, distance
 
 MAX_EXAMPLES = 240
@@ -26,6 +27,8 @@ DROP_CUE = 0.2
 COVER = 0.08
 """How often a label is covered by a piece of another picture, to teach what hidden looks like."""
 COVER_RADII = 14, 48
+REGROUND, SLIDE = 0.4, 40
+"""How often the ground under a crop is slid, if it is known, and by about how many pixels."""
 SHEAR, GAIN, TINT, BRIGHTNESS = 0.06, 0.2, 0.04, 16
 
 
@@ -47,6 +50,8 @@ class Example(NamedTuple):
     labels: Labels
     lures: Floats
     """(M, 2) working pixels."""
+    ground: Ground | None
+    """None unless the camera is still."""
 
 
 def choose_frames(labels: Labels, pixels: int) -> NDArray[np.int64]:
@@ -70,7 +75,21 @@ def example_of(shot: Shot, labels: Labels, seed: Sequence[int]) -> Example:
     anywhere = np.column_stack(np.unravel_index(cells, moving.shape)[::-1]).astype(np.float32) * 4
     known = labels.lures[np.isfinite(labels.lures[:, 0])]
     known = np.tile(known, (LURES // max(len(known), 1), 1))
-    return Example(shot.picture, cues, labels, np.concatenate([anywhere, known]))
+    still = shot.backdrop if cues[..., 0].any() else None
+    ground = still and Ground.under(labels.xy, still, cues[..., 0])
+    return Example(shot.picture, cues, labels, np.concatenate([anywhere, known]), ground)
+
+
+def drop_left_behind(examples: Sequence[Example]) -> None:
+    """Unlabel, in place, what stayed on the ground when the marked thing moved on."""
+    grounded = [(each.labels, each.ground) for each in examples if each.ground]
+    if grounded:
+        standouts = [
+            np.where(labels.marked, ground.standout, np.nan) for labels, ground in grounded
+        ]
+        at_marks = np.fmin.reduce(standouts)
+        for labels, ground in grounded:
+            labels.xy[ground.holds(at_marks)] = np.nan
 
 
 class Crop(NamedTuple):
@@ -80,6 +99,11 @@ class Crop(NamedTuple):
     """(N, 2) in the crop's pixels. NaN where a point is known not to be in it."""
     taught: Flags
     """(N,): whether anything is known of each point."""
+
+
+def _warped(pixels: Pixels, matrix: Floats) -> Pixels:
+    crop = cv2.warpAffine(pixels, matrix, (CROP, CROP), borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(crop, np.uint8)
 
 
 class Cropper:
@@ -114,13 +138,15 @@ class Cropper:
         linear = zoom * np.exp(growth) * linear @ (np.eye(2) + rng.normal(0, SHEAR, (2, 2)))
         shift = CROP * rng.uniform(0.25, 0.75, 2) - linear @ centre
         matrix = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
-        picture, cues = (
-            cv2.warpAffine(each, matrix, (CROP, CROP), borderMode=cv2.BORDER_REPLICATE)
-            for each in (example.picture, example.cues)
-        )
+        picture, cues = (_warped(each, matrix) for each in (example.picture, example.cues))
         xy = (example.labels.xy @ linear.T + shift).astype(np.float32)
         taught = np.isfinite(xy[:, 0]) | example.labels.hidden
-        return Crop(picture.view(np.uint8), cues.view(np.uint8), xy, taught)
+        ground, shown = example.ground, ((xy > 0) & (xy < CROP)).all(1)
+        if ground and (ground.lifted & shown).any() and rng.random() < REGROUND:
+            matrix[:, 2] += rng.normal(0, SLIDE, 2)
+            picture = reground(picture, cues[..., 0], _warped(ground.picture, matrix))
+            xy[~ground.lifted], taught = np.nan, ground.lifted
+        return Crop(picture, cues, xy, taught)
 
     def _cover(self, crop: Crop, rng: np.random.Generator) -> None:
         """Lay a disc over a point: a piece of some frame, which is no point's likeness."""

@@ -108,7 +108,7 @@ class Finder:
             return
         found, guide = Candidates.join(parts), guide.first(len(parts))
         verdict = judge(found, guide, decode(found, guide, self.model.habits))
-        verdict = verdict.modest(self.model.marks)
+        verdict = verdict.modest(guide, self.model.marks, self.model.habits.tied)
         frames = frames[: len(parts)]
         kept = len(frames) if frames.stop >= self.frames.stop else lead + STRETCH
         yield from self._write(frames[lead:kept], Verdict._make(v[lead:kept] for v in verdict))

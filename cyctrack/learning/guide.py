@@ -84,10 +84,14 @@ class Guide(NamedTuple):
             hidden[frame_of[rows] - frames.start, columns[point_of[rows]]] = True
         return cls(to_working(framing, xy), confidence, marked, hidden)
 
-    def wary(self) -> Self:
-        """In doubt wherever the way from a mark has a leap or a loss: it may be another thing."""
+    def unbroken(self) -> Flags:
+        """(T, N): whether the tracker came there from a mark with no leap or loss."""
         runs = runs_of(self.xy, (self.confidence > VISIBLE_ABOVE) & ~self.hidden)
-        most = np.where(np.isin(runs, runs[self.marked]), np.float32(1), np.float32(AFTER_BREAK))
+        return np.isin(runs, runs[self.marked])
+
+    def wary(self) -> Self:
+        """In doubt after a leap or a loss: it may be on another thing."""
+        most = np.where(self.unbroken(), np.float32(1), np.float32(AFTER_BREAK))
         return self._replace(confidence=np.minimum(self.confidence, most))
 
     def first(self, count: int) -> Self:

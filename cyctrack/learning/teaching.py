@@ -21,11 +21,12 @@ from cyctrack.learning.examples import (
     Example,
     Labels,
     choose_frames,
+    drop_left_behind,
     example_of,
 )
 from cyctrack.learning.fitting import fit
 from cyctrack.learning.footage import Footage, Shot
-from cyctrack.learning.guide import Guide, distance, runs_of, within
+from cyctrack.learning.guide import Flags, Guide, distance, runs_of, within
 from cyctrack.learning.habits import Habits
 from cyctrack.learning.model import PointModel, side_of
 from cyctrack.learning.verdict import Verdict, judge
@@ -56,13 +57,21 @@ class Lesson(NamedTuple):
     guide: Guide
     known: Verdict | None = None
     """What a model has found there."""
+    unchecked: Flags | bool = False
+    """(N,): the points that have one mark in all. Their detector may not overrule the tracker."""
 
     def labels(self) -> Labels:
         """The marks, what a model has found with little doubt, or else what the tracker has."""
         guide, known = self.guide, self.known
         xy = np.where(guide.confidence[..., None] > SURE_ABOVE, guide.xy, np.nan)
         if known:
-            xy = np.where(known.confidence[..., None] > TEACHES_ABOVE, known.xy, xy)
+            agreed = (known.tracked > VISIBLE_ABOVE) & (known.detected > 0)
+            disputed = (guide.confidence > VISIBLE_ABOVE) & (known.tracked == 0)
+            disputed &= self.unchecked
+            teaches = (
+                known.confidence > np.where(agreed, VISIBLE_ABOVE, TEACHES_ABOVE)
+            ) & ~disputed
+            xy = np.where(teaches[..., None], known.xy, xy)
         inside = ((xy >= 0) & (xy <= self.footage.framing.working_size)).all(-1)
         xy[~inside | guide.hidden] = np.nan
         xy[guide.marked] = guide.xy[guide.marked]
@@ -144,11 +153,20 @@ class Teacher:
             return Detector.from_encoder(self.network.encoder, self.network.config, len(self.ids))
 
     def _habits(self, lessons: Sequence[Lesson]) -> Habits:
-        return Habits.of(self.ids, [lesson.labels().xy for lesson in lessons])
+        labels, guides = [each.labels().xy for each in lessons], [each.guide for each in lessons]
+        seen = [np.where(g.confidence[..., None] > VISIBLE_ABOVE, g.xy, np.nan) for g in guides]
+        return Habits.of(self.ids, labels, seen)
+
+    def _marks(self, lessons: Sequence[Lesson]) -> NDArray[np.int64]:
+        """(N,): the marks that each point is learned from."""
+        earlier = dict(zip(self.base.ids, self.base.marks, strict=True)) if self.base else {}
+        marks = sum(lesson.guide.marked.sum(0) for lesson in lessons)
+        return np.asarray(np.maximum(marks, [earlier.get(name, 0) for name in self.ids]))
 
     def teach(self, lessons: list[Lesson], workers: Workers) -> Generator[int]:
         """Yield work as it is done."""
-        lessons = [lesson._replace(guide=lesson.guide.wary()) for lesson in lessons]
+        marks = self._marks(lessons)
+        lessons = [each._replace(guide=each.guide.wary(), unchecked=marks < 2) for each in lessons]
         detector, base = self._detector().to(self.network.device), self.base
         habits = base.habits if base and base.ids == self.ids else self._habits(lessons)
         for number, steps in enumerate(self.rounds):
@@ -159,17 +177,13 @@ class Teacher:
             for example in _gather(lessons, self.seed, workers):
                 examples.append(example)
                 yield READ
+            drop_left_behind(examples)
             seed = self.seed, number
             for _ in fit(detector, Cropper(examples, habits.change), steps, seed, workers):
                 yield FIT
         side = side_of(lessons[0].footage.framing)
-        marks = sum(lesson.guide.marked.sum(0) for lesson in lessons)
-        if base:
-            earlier = dict(zip(base.ids, base.marks.tolist(), strict=True))
-            marks = np.maximum(marks, [earlier.get(name, 0) for name in self.ids])
         # A lone point's path is checked only by leading from mark to mark.
-        lone = ~np.isin(range(len(self.ids)), habits.ties)
-        marks = np.where(lone & (sum(lesson.joins() for lesson in lessons) < 0), 1, marks)
+        marks = np.where(~habits.tied & (sum(lesson.joins() for lesson in lessons) < 0), 1, marks)
         self.model = PointModel(
             self.ids, detector.requires_grad_(False), habits, marks, side, self.network
         )
@@ -180,7 +194,7 @@ def _review(
 ) -> Generator[int, None, list[Lesson]]:
     """The lessons, with what the detector and the tracker together now find in them."""
     reviewed = []
-    for footage, frames, guide, _ in lessons:
+    for footage, frames, guide, _, unchecked in lessons:
         parts = []
         with closing(find_candidates(detector, footage, frames, guide, workers)) as each:
             for part in each:
@@ -189,7 +203,7 @@ def _review(
         if parts:
             found, guide = Candidates.join(parts), guide.first(len(parts))
             known = judge(found, guide, decode(found, guide, habits))
-            reviewed.append(Lesson(footage, frames[: len(parts)], guide, known))
+            reviewed.append(Lesson(footage, frames[: len(parts)], guide, known, unchecked))
     return reviewed
 
 

@@ -25,8 +25,8 @@ PRECISE_WITHIN = 1.0
 """Working pixels. The tracker is the more precise, so it stands if it stays this near the peak."""
 UNCHECKED = 0.85
 """The most that a detector of one mark can vouch for: no second mark has told it from its drift."""
-UNCHECKED_TRACKER = 0.96
-"""Nor is that detector independent of the tracker, whose confidence must then be this high."""
+ASTRAY = 16.0
+"""Working pixels. Such a detector overrules only a tracker that was lost, and is now this far off."""
 MIN_RIVAL = 0.02
 """The chance from which another peak is worth teaching against."""
 
@@ -45,10 +45,24 @@ class Verdict(NamedTuple):
     rival: Floats
     """(T, N, 2): the likeliest other place, or NaN."""
 
-    def modest(self, marks: NDArray[np.int64]) -> Self:
-        """As it is reported, for points that were learned from (N,) `marks`."""
-        vouched = (marks > 1) | (self.tracked > UNCHECKED_TRACKER)
-        return self._replace(confidence=self.confidence.clip(max=np.where(vouched, 1, UNCHECKED)))
+    def modest(self, guide: Guide, marks: NDArray[np.int64], tied: Flags) -> Self:
+        """As it is reported, for points that were learned from (N,) `marks`, and are (N,) `tied`.
+
+        A detector of one mark knows only what the tracker taught it. It finds a lost point again,
+        and confirms the tracker only together with other points.
+        """
+        unchecked, astray = marks < 2, distance(self.xy, guide.xy) > ASTRAY
+        astray &= (self.confidence > VISIBLE_ABOVE) & ~guide.unbroken()
+        stands = unchecked & (guide.confidence > VISIBLE_ABOVE) & ~astray
+        vouched = ~unchecked | (self.tracked > np.where(tied, VISIBLE_ABOVE, SURE_ABOVE))
+        confidence = np.minimum(self.confidence, np.where(vouched, 1, np.float32(UNCHECKED)))
+        agreed = distance(self.xy, guide.xy) < SAME_PLACE
+        own = np.where(agreed, guide.confidence, guide.confidence.clip(max=UNCHECKED))
+        return self._replace(
+            xy=np.where(stands[..., None], guide.xy, self.xy),
+            confidence=np.where(stands, np.maximum(own, confidence * agreed), confidence),
+            detected=self.detected * ~stands,
+        )
 
 
 def _steady(values: Floats) -> Floats:
