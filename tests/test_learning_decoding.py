@@ -16,6 +16,7 @@ from cyctrack.learning.examples import (
     Cropper,
     Labels,
     choose_frames,
+    drop_left_behind,
     example_of,
 )
 from cyctrack.learning.fitting import TARGET_SPREAD
@@ -24,6 +25,7 @@ from cyctrack.learning.guide import Guide
 from cyctrack.learning.habits import Habits
 from cyctrack.learning.verdict import Verdict, judge
 from cyctrack.model.sampling import pixel_centres
+from cyctrack.tracking.backdrop import Backdrop
 
 LENGTH = 40
 
@@ -144,3 +146,69 @@ def test_marks_check_one_another_only_where_the_found_path_joins_them():
     assert lesson.joins().tolist() == [0, 0, 0]
     known = Verdict(xy, confidence, confidence, confidence, xy)
     assert lesson._replace(known=known).joins().tolist() == [3, -1, 1]
+
+
+def test_a_subject_may_face_any_way_if_the_tracker_sees_it_turn_round():
+    def turn(lengths):
+        arm = lengths * np.exp(1j * np.linspace(0, 2.5, LENGTH))
+        ends = line((50, 50)), line((50, 50)) + np.column_stack([arm.real, arm.imag])
+        rough = np.stack(ends, axis=1)
+        return Habits.of("ab", [rough[:3]], [rough]).change[0]
+
+    assert turn(20) > 3
+    assert turn(np.where(np.arange(LENGTH) < 3, 20, 60)) < 0.3  # one end is on something else
+
+
+def square_on_a_floor(square, label, marked=False):
+    """An example of a white square on a floor whose red level is its x."""
+    floor = np.zeros((200, 200, 3), np.uint8)
+    floor[..., 0] = np.arange(200)
+    picture, (x, y) = floor.copy(), square
+    picture[y - 6 : y + 6, x - 6 : x + 6] = 255
+    shot = Shot(0, None, picture, None, Backdrop(floor, np.ones((200, 200), bool)))
+    nowhere = np.full((1, 2), np.nan, np.float32)
+    labels = Labels(np.float32([label]), np.array([marked]), np.array([False]), nowhere)
+    return example_of(shot, labels, [0])
+
+
+def test_the_floor_changes_under_a_subject_that_moves_over_it():
+    example = square_on_a_floor((100, 100), (100, 100))
+    cropper, floors = Cropper([example], np.float32([0.1, 0.1])), []
+    for seed in range(40):
+        crop = cropper._warp(example, example.labels.xy[0], np.random.default_rng(seed))
+        x, y = crop.xy[0].astype(int)
+        assert (crop.picture[y, x] == 255).all()
+        floors.append(crop.picture[y + 16, x, 0])
+    assert np.ptp(floors) > 60
+
+
+def test_a_label_that_is_left_on_the_floor_teaches_nothing():
+    def kept(mark):
+        places = mark, (120, 100), (60, 100)
+        examples = [square_on_a_floor((60, 100), mark, marked=True)]
+        examples += [square_on_a_floor((120, 100), place) for place in places[1:]]
+        drop_left_behind(examples)
+        return [bool(np.isfinite(each.labels.xy).all()) for each in examples]
+
+    assert kept((60, 100)) == [True, True, False]
+    assert kept((30, 30)) == [True, True, True]  # the floor itself was marked
+
+
+def test_a_detector_of_one_mark_overrules_only_a_tracker_that_was_lost():
+    tracked, detected, guide = line((10, 10)), line((10, 60)), unguided(1)
+    guide.xy[:, 0], guide.confidence[:], guide.marked[0] = tracked, 0.6, True
+    guide.confidence[20] = 0
+    sure = np.full((LENGTH, 1), 0.99, np.float32)
+    verdict = Verdict(detected[:, None], sure, 0 * sure, sure, guide.xy)
+    one, two = (verdict.modest(guide, np.array([marks]), np.array([True])) for marks in (1, 2))
+    assert (one.xy[:, 0] == np.concatenate([tracked[:20], detected[20:]])).all()
+    assert one.confidence.max() < 0.9
+    assert (two.xy[:, 0] == detected).all()
+
+
+def test_a_detector_of_one_mark_confirms_the_tracker_only_with_other_points():
+    guide, sure = unguided(2), np.full((LENGTH, 2), 0.99, np.float32)
+    guide.xy[:], guide.confidence[:] = line((10, 10))[:, None], 0.6
+    verdict = Verdict(guide.xy, sure, guide.confidence, sure, guide.xy)
+    confidence = verdict.modest(guide, np.ones(2, int), np.array([True, False])).confidence
+    assert ((confidence > 0.9) == [True, False]).all()

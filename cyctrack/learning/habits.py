@@ -23,8 +23,8 @@ MIN_TURN, FREE_TURN = 0.26, 1.0
 MIN_ZOOM, MAX_ZOOM = 0.12, 0.8
 """Logarithms of scale."""
 FORESIGHT, GROWTH = 1.5, 3.0
-"""The subject is expected to turn, and to grow, this many times as much as the labels show. One that
-comes nearer at a steady pace grows ever faster."""
+"""The subject is expected to turn, and to grow, this many times as much as the labels show. One
+that comes nearer at a steady pace grows ever faster."""
 
 
 class Habits(NamedTuple):
@@ -115,7 +115,7 @@ def _turn(offsets: NDArray[np.complex64]) -> float:
 
 
 def _turns_round(places: NDArray[np.complex64], ties: NDArray[np.int64], length: Floats) -> bool:
-    """Whether many ties turn far in (T, N) rough `places`, on the frames where their length holds."""
+    """Whether many ties turn far in (T, N) rough `places`, while their length holds."""
     offsets = (places[:, ties[:, 1]] - places[:, ties[:, 0]]).T
     holds = np.abs(np.abs(offsets) - length[:, :1]) < STRETCHED * length[:, 1:]
     turns = [_turn(each[kept]) for each, kept in zip(offsets, holds, strict=True) if kept.any()]

@@ -26,7 +26,7 @@ PRECISE_WITHIN = 1.0
 UNCHECKED = 0.85
 """The most that a detector of one mark can vouch for: no second mark has told it from its drift."""
 ASTRAY = 16.0
-"""Working pixels. Such a detector overrules only a tracker that was lost, and is now this far off."""
+"""Working pixels. Such a detector overrules only a tracker that was lost, and is this far off."""
 MIN_RIVAL = 0.02
 """The chance from which another peak is worth teaching against."""
 
