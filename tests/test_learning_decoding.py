@@ -107,7 +107,8 @@ def test_a_peak_is_read_where_the_target_was_put(x, y):
 @given(st.integers(0, 1000))
 def test_a_crop_keeps_its_label_on_the_thing(seed):
     picture, no = np.zeros((90, 120, 3), np.uint8), np.zeros(1, bool)
-    picture[38:42, 58:62] = 255
+    offsets = pixel_centres((120, 90)).numpy() - (60, 40)
+    picture[:] = 255 * np.exp(-np.square(offsets).sum(-1, keepdims=True) / 18)  # too soft to alias
     labels = Labels(np.float32([[60, 40]]), no, no, np.full((1, 2), np.nan, np.float32))
     example = example_of(Shot(0, None, picture, None, None), labels, [0])
     cropper = Cropper([example], np.float32([np.pi, 0.5]))
@@ -115,7 +116,7 @@ def test_a_crop_keeps_its_label_on_the_thing(seed):
     centre = np.average(
         pixel_centres((CROP, CROP)).flatten(0, 1), 0, crop.picture[..., 0].ravel().astype(float)
     )
-    assert np.allclose(centre, crop.xy[0], atol=0.1)
+    assert np.allclose(centre, crop.xy[0], atol=0.05)
 
 
 @given(st.integers(1, 3000), st.integers(3000, 200_000))
@@ -212,3 +213,11 @@ def test_a_detector_of_one_mark_confirms_the_tracker_only_with_other_points():
     verdict = Verdict(guide.xy, sure, guide.confidence, sure, guide.xy)
     confidence = verdict.modest(guide, np.ones(2, int), np.array([True, False])).confidence
     assert ((confidence > 0.9) == [True, False]).all()
+
+
+def test_limbs_that_swing_on_a_steady_body_neither_turn_nor_zoom_it():
+    swing = 1.6 * np.sin(np.arange(LENGTH) * 0.7)
+    body = [line((x, 50)) for x in (20, 40, 60, 80)]
+    limb = np.column_stack([np.sin(swing), np.cos(swing)]) * 15
+    rough = np.stack([*body, body[0] + limb, body[3] + limb * (-1, 1)], axis=1)
+    assert (Habits.of("abcdef", [rough[::9]], [rough]).change < 0.3).all()

@@ -11,6 +11,7 @@ from cyctrack.data.coordinates import Pixels
 from cyctrack.learning.footage import Shot
 from cyctrack.learning.ground import Ground, reground
 from cyctrack.learning.guide import Flags, Floats, distance
+from cyctrack.learning.posing import FREE_TURN, MIN_TURN
 
 MAX_EXAMPLES = 240
 MAX_BYTES = 400 * 2**20
@@ -29,6 +30,8 @@ COVER = 0.08
 COVER_RADII = 14, 48
 REGROUND, SLIDE = 0.4, 40
 """How often the ground under a crop is slid, if it is known, and by about how many pixels."""
+UPRIGHT = 0.3
+"""The share of crops that hardly turn, even if the subject does: that may have been misjudged."""
 SHEAR, GAIN, TINT, BRIGHTNESS = 0.06, 0.2, 0.04, 16
 
 
@@ -134,6 +137,8 @@ class Cropper:
         self, example: Example, centre: Floats, rng: np.random.Generator, zoom: float = 1
     ) -> Crop:
         turn, growth = rng.uniform(-1, 1, 2) * self.change
+        if self.change[0] > FREE_TURN and rng.random() < UPRIGHT:
+            turn *= MIN_TURN / self.change[0]
         linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
         linear = zoom * np.exp(growth) * linear @ (np.eye(2) + rng.normal(0, SHEAR, (2, 2)))
         shift = CROP * rng.uniform(0.25, 0.75, 2) - linear @ centre

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cyctrack.data.marks import split_name
 from cyctrack.learning.guide import Flags, Floats
+from cyctrack.learning.posing import FREE_TURN, change_of
 
 MAX_TIES = 3
 """Each point is tied to those few others from which its offset varies least."""
@@ -16,15 +17,6 @@ MIN_STEP, UNKNOWN_STEP = 1.0, 4.0
 """Working pixels a frame: the least that a point is taken to move, and a guess without labels."""
 SLACK = 0.15
 """Of a tie's length: how far it may stretch beyond what the labels show, since they are few."""
-STRETCHED = 1.5
-"""Spreads of its length beyond which a tie has one end on something else."""
-MIN_TURN, FREE_TURN = 0.26, 1.0
-"""Radians. A subject that is seen to turn by the second can face any way, as from above."""
-MIN_ZOOM, MAX_ZOOM = 0.12, 0.8
-"""Logarithms of scale."""
-FORESIGHT, GROWTH = 1.5, 3.0
-"""The subject is expected to turn, and to grow, this many times as much as the labels show. One
-that comes nearer at a steady pace grows ever faster."""
 
 
 class Habits(NamedTuple):
@@ -49,7 +41,7 @@ class Habits(NamedTuple):
     ) -> Self:
         """From (T, N, 2) labels of consecutive frames, which are NaN where unknown.
 
-        Labels end where the subject turns away from its marks. `rough` positions show it turn on.
+        The `rough` positions are the tracker's, wherever it sees a point.
         """
         places = [_complex(xy) for xy in stretches]
         moves = np.abs(np.concatenate([np.diff(each, axis=0) for each in places]))
@@ -77,9 +69,8 @@ class Habits(NamedTuple):
             length[row] = size, _spread(np.abs(between), size)
         steps = np.maximum(step, MIN_STEP).astype(np.float32)
         pairs = np.array(ties, np.int64).reshape(-1, 2)
-        change = _change(tied)
-        if rough and _turns_round(np.concatenate([_complex(xy) for xy in rough]), pairs, length):
-            change[0] = np.pi
+        seen = np.concatenate([_complex(xy) for xy in rough]).T if rough else None
+        change = change_of(where, pairs, seen)
         return cls(steps, gap, pairs, offset, length, change)
 
     def suit(self, points: int) -> bool:
@@ -109,29 +100,5 @@ def _complex(xy: Floats) -> NDArray[np.complex64]:
     return np.asarray(xy[..., 0] + 1j * xy[..., 1], np.complex64)
 
 
-def _turn(offsets: NDArray[np.complex64]) -> float:
-    """Radians either way."""
-    return float(np.ptp(np.percentile(np.angle(offsets * offsets.mean().conj()), [2, 98])) / 2)
-
-
-def _turns_round(places: NDArray[np.complex64], ties: NDArray[np.int64], length: Floats) -> bool:
-    """Whether many ties turn far in (T, N) rough `places`, while their length holds."""
-    offsets = (places[:, ties[:, 1]] - places[:, ties[:, 0]]).T
-    holds = np.abs(np.abs(offsets) - length[:, :1]) < STRETCHED * length[:, 1:]
-    turns = [_turn(each[kept]) for each, kept in zip(offsets, holds, strict=True) if kept.any()]
-    return bool(turns and FORESIGHT * np.percentile(turns, 60) > FREE_TURN)
-
-
 def _spread(values: Floats, length: float) -> float:
     return float(np.hypot(values.std(), SLACK * length + 1))
-
-
-def _change(tied: list[NDArray[np.complex64]]) -> Floats:
-    """How far most ties turn and stretch. Limbs swing, but only a whole subject moves them all."""
-    turns, zooms = [0.0], [0.0]
-    if tied:
-        turns = [_turn(z) for z in tied]
-        zooms = [np.ptp(np.percentile(np.log(np.abs(z) + 1), [2, 98])) / 2 for z in tied]
-    turn, zoom = (float(np.percentile(each, 30)) for each in (turns, zooms))
-    turn = np.pi if FORESIGHT * turn > FREE_TURN else max(turn, MIN_TURN)
-    return np.array([turn, np.clip(GROWTH * zoom, MIN_ZOOM, MAX_ZOOM)], np.float32)
