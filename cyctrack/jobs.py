@@ -134,13 +134,14 @@ class Request:
         return Footage(self.video, framing, options.start, options.end)
 
     def job(self, weights: Weights) -> Job:
-        from cyctrack.tracking.auto import AutoJob
         from cyctrack.tracking.workspace import Workspace
 
         (network, model), options, workspace = parts_of(weights), self.options, None
         if model and self.grid:
             raise InputError("a learned model finds its own points; track a grid without it")
         if options.auto is not None:
+            from cyctrack.tracking.auto import AutoJob
+
             if model:
                 raise InputError("a learned model finds its own points; use --auto without it")
             return AutoJob(

@@ -88,21 +88,13 @@ class Follower:
             return self._glide(memory, view, motion, ahead, estimate, fit)
         if not easy.any():
             return self._search(memory, view, motion, ahead, hidden)
-        hard, rest = (~easy).nonzero()[:, 0], easy.nonzero()[:, 0]
-        parts = memory[hard], memory[rest]
-        searched = self._search(
-            parts[0], view, motion, ahead.of(hard), None if hidden is None else hidden[hard]
-        )
-        glided = self._glide(
-            parts[1],
-            view,
-            motion,
-            ahead.of(rest),
-            Estimate(*(part[rest] for part in estimate)),
-            fit and Fit(*(part[rest] for part in fit)),
-        )
-        memory[hard], memory[rest] = parts
-        return Sighting.join([searched, glided])[torch.cat([hard, rest]).argsort()]
+        hard = (~easy).nonzero()[:, 0]
+        part, covered = memory[hard], None if hidden is None else hidden[hard]
+        # It is quicker to let all glide, and put the hard ones right, than to part their memory.
+        sighting = self._glide(memory, view, motion, ahead, estimate, fit)
+        sighting[hard] = self._search(part, view, motion, ahead.of(hard), covered)
+        memory[hard] = part
+        return sighting
 
     def _is_plain(self, memory: Memory, fit: Fit | None) -> Tensor:
         """(N,): whether no stage but the network's has a reason to look at each point."""
@@ -126,8 +118,8 @@ class Follower:
         memory.templates.ages += 1
         source_xy = self._polish(memory, view, estimate, fit)
         memory.turning.coast()
-        unknown, none = torch.full_like(score, torch.nan), torch.zeros_like(score)
-        return Sighting(source_xy, xy, score, unknown, unknown, none, memory.turning.angle.clone())
+        unknown, none = torch.full((2, len(xy)), torch.nan), torch.zeros_like(score)
+        return Sighting(source_xy, xy, score, *unknown, none, memory.turning.angle.clone())
 
     def _search(
         self, memory: Memory, view: View, camera: Camera, ahead: Forecast, hidden: Tensor | None
