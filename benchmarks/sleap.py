@@ -7,7 +7,8 @@ TOLERANCE pixels. SLEAP needs an environment of its own:
 
     pip install sleap-nn==0.3.5 torch==2.14.1 torchvision==0.29.1
 
-The row "marks alone" fits cyctrack's detector for as many steps to nothing but the marks.
+The row "plain" does not learn. "marks alone" fits cyctrack's detector for as many steps to
+nothing but the marks.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import subprocess
 import tempfile
 import time
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +78,7 @@ def main():
     parser.add_argument("--marks", type=int, default=5, help="marked frames")
     parser.add_argument("--peer", type=Path, help="the Python of SLEAP's environment")
     parser.add_argument("--peer-steps", type=int, default=2000)
-    parser.add_argument("--peer-only", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=["cyctrack", "plain", "marks alone", "SLEAP"])
     args = parser.parse_args()
 
     video = open_video(args.video)
@@ -98,13 +100,13 @@ def main():
         result = run(Workspace(video, marks, network, start=frames.start, end=frames[-1]))
         return np.where(result.visible[..., None], result.tracks, np.nan)
 
-    runs = {"cyctrack": lambda: ours(with_learning), "marks alone": lambda: ours(marks_alone)}
-    runs = {} if args.peer_only else runs
+    jobs = {"cyctrack": with_learning, "plain": Workspace.run, "marks alone": marks_alone}
+    runs = {name: partial(ours, job) for name, job in jobs.items()}
     if args.peer:
         runs["SLEAP"] = lambda: sleap(args.peer, args.video, marks, frames, args.peer_steps)
-    for name, run in runs.items():
+    for name in args.only or runs:
         began = time.perf_counter()
-        right = (np.linalg.norm(run() - truth, axis=-1) <= args.tolerance)[scored].mean()
+        right = (np.linalg.norm(runs[name]() - truth, axis=-1) <= args.tolerance)[scored].mean()
         seconds = round(time.perf_counter() - began)
         print(json.dumps({"tracker": name, "right": round(100 * right, 1), "seconds": seconds}))
 

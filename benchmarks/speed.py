@@ -1,6 +1,6 @@
 """Time cyctrack beside its peers, with peak memory. Run it on an idle Linux or macOS machine.
 
-    python benchmarks/speed.py [--only WORD]... [--beside CHECKOUT] [--raft-python PYTHON]
+    python benchmarks/speed.py [--only WORD]... [--beside CHECKOUT] [--tapvid FILE]
 
 Each case runs in a process of its own. API cases time the call; command cases time the whole
 command, start-up included. The videos are rendered once into --folder.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,28 +48,60 @@ def make_video(path, size, length):
     path.with_suffix(".tmp").rename(path)
 
 
-def time_call(stills, tracker, points, length):
-    """Print the median seconds that one tracker takes on frames in memory, once warmed up."""
-    frames = np.load(stills)[:length]
-    xy = (np.random.default_rng(0).uniform(0.05, 0.95, (points, 2)) * frames.shape[2:0:-1]).astype(
-        "f"
-    )
-    if tracker in ("fast", "default", "best"):
+def make_looped(path, length):
+    import reader
+
+    reader.make_video(path, *SIZES["1080p"], 60, length)
+
+
+def tracker_named(name):
+    if name in ("fast", "default", "best"):
         import cyctrack
 
-        def call(frames, xy):
-            return cyctrack.track(frames, xy, preset=tracker)
-    else:
-        import peers
+        return partial(cyctrack.track, preset=name)
+    import peers
 
-        call = getattr(peers, tracker)
-    call(frames[:3], xy[:10])
+    return getattr(peers, name)
+
+
+def print_median(call):
     seconds = []
     while len(seconds) < REPEATS and sum(seconds) < LONG_ENOUGH:
         start = time.perf_counter()
-        call(frames, xy)
+        call()
         seconds.append(time.perf_counter() - start)
     print(np.median(seconds))
+
+
+def time_call(stills, tracker, points, length):
+    """Print the seconds that one tracker takes on frames in memory, once warmed up."""
+    frames, call = np.load(stills)[:length], tracker_named(tracker)
+    xy = np.random.default_rng(0).uniform(0.05, 0.95, (points, 2)) * frames.shape[2:0:-1]
+    call(frames[:3], np.float32(xy[:10]))
+    print_median(lambda: call(frames, np.float32(xy)))
+
+
+def time_real(path, tracker):
+    """Print the seconds for five labelled points of each TAP-Vid video, and then the frames."""
+    from PIL import Image
+
+    from cyctrack.evaluation.point_data import pickled
+
+    jobs, call = [], tracker_named(tracker)
+    for _, load in pickled([path]):
+        video = load()
+        frames = [Image.fromarray(each).resize((256, 256), Image.LANCZOS) for each in video.frames]
+        jobs.append((np.stack(frames), np.float32(video.points[video.visible[:, 0], 0][:5] * 256)))
+    call(jobs[0][0][:3], jobs[0][1])
+    print_median(lambda: [call(*job) for job in jobs])
+    print(sum(len(frames) for frames, _ in jobs))
+
+
+def time_function(path, name, options):
+    """Print the seconds that a function of the library takes on a file."""
+    import cyctrack
+
+    print_median(partial(getattr(cyctrack, name), path, **options))
 
 
 def measure(command, folder, checkout=None):
@@ -92,8 +125,9 @@ def measure(command, folder, checkout=None):
 
 
 class Cases:
-    def __init__(self, folder, raft_python, checkout=None):
+    def __init__(self, folder, raft_python, tapvid, checkout=None):
         self.folder, self.raft_python, self.checkout = folder, raft_python, checkout
+        self.tapvid = tapvid
 
     def _own(self, function, *arguments, python=sys.executable):
         return [python, str(Path(__file__).resolve()), "--call", json.dumps([function, *arguments])]
@@ -116,6 +150,19 @@ class Cases:
                 other.kill()
         return length, float(output), memory
 
+    def real(self, tracker):
+        if not self.tapvid:
+            raise RuntimeError("needs --tapvid")
+        command = self._own("time_real", str(self.tapvid.resolve()), tracker)
+        output, _, memory = measure(command, self.folder, self.checkout)
+        seconds, frames = map(float, output.split())
+        return frames, seconds, memory
+
+    def function(self, frames, name, path, **options):
+        command = self._own("time_function", str(path), name, options)
+        output, _, memory = measure(command, self.folder, self.checkout)
+        return frames, float(output), memory
+
     def command(self, frames, *arguments):
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             return frames, *measure(
@@ -126,12 +173,15 @@ class Cases:
         video = self.video(size, length)
         return self.command(length, "track", video, "--grid", grid, "--out", "t.csv", *more)
 
-    def marked(self, size, length, frames, *more):
+    def marks(self, size, frames):
         """Five points, marked on `frames`, which must show the same picture as the first."""
         spots = np.random.default_rng(0).uniform(0.2, 0.8, (5, 2)) * SIZES[size]
         rows = [f"{n},{frame},{x},{y}\n" for frame in frames for n, (x, y) in enumerate(spots)]
         (points := self.folder / "marks.csv").write_text("".join(["id,frame,x,y\n", *rows]))
-        options = "--points", points, "--out", "t.csv", *more
+        return points
+
+    def marked(self, size, length, frames, *more):
+        options = "--points", self.marks(size, frames), "--out", "t.csv", *more
         return self.command(length, "track", self.video(size, length), *options)
 
     def both_ends(self, length):
@@ -140,11 +190,19 @@ class Cases:
         options = "--points", points, "--out", "t.csv"
         return self.command(length, "track", self.video("480p", length), *options)
 
-    def measuring(self, length):
+    def learning(self, length):
+        """`learn` from five marks spread over a 1080p video whose every 60 frames are the same."""
+        video = self.folder / f"looped-{length}.mp4"
+        if not video.exists():
+            subprocess.run(self._own("make_looped", str(video), length), check=True)
+        options = "--points", self.marks("1080p", range(0, length, length // 300 * 60))
+        return self.command(length, "learn", video, *options, "--out", "m.safetensors")
+
+    def tracks(self, length):
         video, tracks = self.video("256", length), self.folder / f"tracks-{length}.npz"
         if not tracks.exists():
             self.command(length, "track", video, "--grid", 3, "--preset", "fast", "--out", tracks)
-        return self.command(length, "measure", tracks, "--out", "m.csv")
+        return tracks
 
     def segment(self, size, length):
         from PIL import Image
@@ -180,6 +238,11 @@ class Cases:
             "api beside a busy process": lambda: call("default", busy=True),
             "api 1080p": lambda: call("default", length=50, size="1080p"),
             "api 4K": lambda: call("default", length=15, size="4K"),
+            "real video, 5 points": lambda: self.real("default"),
+            "real video, DIS": lambda: self.real("dis"),
+            "api auto": lambda: self.function(120, "track", video("480p", 120), auto=100),
+            "api plane": lambda: self.function(100, "plane", video("1080p", 100), corners=CORNERS),
+            "api measure": lambda: self.function(300, "measure", self.tracks(300)),
             "start-up, 30 frames": lambda: self.marked("256", 30, [0]),
             "5 points, 1080p": lambda: self.marked("1080p", 300, [0]),
             "5 points, 480p, one mark": lambda: self.marked("480p", 473, [0]),
@@ -193,7 +256,11 @@ class Cases:
             "plane 1080p": lambda: command(
                 100, "plane", video("1080p", 100), "--corners", CORNERS, "--out", "p.npz"
             ),
-            "measure, 9 points": lambda: self.measuring(300),
+            "measure, 9 points": lambda: command(
+                300, "measure", self.tracks(300), "--out", "m.csv"
+            ),
+            "learn, a minute of 1080p": lambda: self.learning(1800),
+            "learn, an hour of 1080p": lambda: self.learning(108_000),
             "track 256, 600 frames": lambda: track("256", 600),
             "track 256, 9 points": lambda: track("256", 300, grid=3),
             "track 256, 10,000 points": lambda: track("256", 40, grid=100),
@@ -229,6 +296,7 @@ def main():
     )
     parser.add_argument("--beside", type=Path, help="also time this other checkout of cyctrack")
     parser.add_argument("--raft-python", default=sys.executable, help="one that has torchvision")
+    parser.add_argument("--tapvid", type=Path, help="a TAP-Vid pickle, for the real videos")
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.call:
@@ -237,7 +305,7 @@ def main():
     arguments.folder.mkdir(exist_ok=True)
     checkouts = [None, *filter(None, [arguments.beside])]
     folder, python = arguments.folder.resolve(), arguments.raft_python
-    cases = [Cases(folder, python, checkout).all() for checkout in checkouts]
+    cases = [Cases(folder, python, arguments.tapvid, checkout).all() for checkout in checkouts]
     print("| case |" + " frames/s | seconds | peak MB |" * len(cases))
     print("|---" * (1 + 3 * len(cases)) + "|")
     for name in cases[0]:
