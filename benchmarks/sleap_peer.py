@@ -1,6 +1,6 @@
 """SLEAP's side of `sleap.py`, which runs it in SLEAP's environment: job.npz in, found.npy out.
 
-It trains the single-instance U-Net, untuned, on frames of about the area that cyctrack sees.
+It trains the single-instance U-Net on frames of about the area that cyctrack sees.
 """
 
 import sys
@@ -13,6 +13,9 @@ from sleap_nn.train import train
 SIDE = 384
 STEPS_PER_EPOCH = 200
 PIXEL_CENTRE = 0.5
+MAPS = {"output_stride": 4, "sigma": 2.5}
+UNET = {"output_stride": 4, "filters": 24}
+"""With its default, full-size maps, a step takes three times as long, and it learns far slower."""
 
 
 def main():
@@ -32,7 +35,8 @@ def main():
         use_same_data_for_val=True,
         data_pipeline_fw="torch_dataset_cache_img_memory",
         scale=min(float(SIDE / np.sqrt(video.shape[1] * video.shape[2])), 1.0),
-        head_configs="single_instance",
+        backbone_config={"unet": UNET | {"in_channels": video.shape[3]}},
+        head_configs={"single_instance": {"confmaps": MAPS}},
         trainer_accelerator="cpu",
         enable_progress_bar=False,
         min_train_steps_per_epoch=per_epoch,
