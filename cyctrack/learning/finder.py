@@ -22,7 +22,7 @@ from cyctrack.learning.model import PointModel
 from cyctrack.learning.polishing import Polisher
 from cyctrack.learning.verdict import Verdict, judge
 from cyctrack.learning.work import LOOK, READ, TRACK
-from cyctrack.model.threads import workers_for
+from cyctrack.model.threads import release_freed_memory, workers_for
 from cyctrack.parallel import Workers, in_background
 from cyctrack.tracking.workspace import Workspace
 
@@ -86,6 +86,7 @@ class Finder:
         with workers_for(self.model.network.device) as workers:
             while not self.finished:
                 self._work = 0
+                release_freed_memory()
                 with closing(self._stretch(workers)) as stretch:
                     for work in stretch:
                         self._work += work

@@ -12,7 +12,7 @@ from cyctrack.learning.model import PointModel
 from cyctrack.learning.teaching import Lesson, Teacher, stretches_round
 from cyctrack.learning.work import TRACK
 from cyctrack.model.network import Network
-from cyctrack.model.threads import workers_for
+from cyctrack.model.threads import release_freed_memory, workers_for
 from cyctrack.tracking.presets import Preset
 from cyctrack.tracking.workspace import Workspace
 
@@ -89,6 +89,7 @@ class Study:
         lessons = []
         for stretch in self.stretches:
             lessons.append((yield from self._lesson(*stretch)))
+            release_freed_memory()
         self.stage = "learning"
         with (
             workers_for(self.network.device) as workers,

@@ -32,6 +32,7 @@ from cyctrack.learning.model import PointModel, side_of
 from cyctrack.learning.verdict import Verdict, judge
 from cyctrack.learning.work import FIT, LOOK, READ
 from cyctrack.model.network import Network
+from cyctrack.model.threads import release_freed_memory
 from cyctrack.parallel import Workers
 
 STUDIED = 1200
@@ -170,14 +171,17 @@ class Teacher:
         detector, base = self._detector().to(self.network.device), self.base
         habits = base.habits if base and base.ids == self.ids else self._habits(lessons)
         for number, steps in enumerate(self.rounds):
+            examples: list[Example] = []
+            release_freed_memory()
             if number or (base and lessons[0].known is None):
                 lessons = yield from _review(detector, habits, lessons, workers)
             habits = self._habits(lessons)
-            examples: list[Example] = []
+            release_freed_memory()
             for example in _gather(lessons, self.seed, workers):
                 examples.append(example)
                 yield READ
             drop_left_behind(examples)
+            release_freed_memory()
             seed = self.seed, number
             for _ in fit(detector, Cropper(examples, habits.change), steps, seed, workers):
                 yield FIT

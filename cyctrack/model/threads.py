@@ -34,6 +34,12 @@ def _reuse_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
 
 
+def release_freed_memory() -> None:
+    """Between a job's stages: glibc keeps what each thread has freed for that thread alone."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def _users_count() -> int:
     """torch keeps a count for each thread, and gives a new thread the one that was set last.
 
