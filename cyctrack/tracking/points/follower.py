@@ -118,8 +118,8 @@ class Follower:
         memory.templates.ages += 1
         source_xy = self._polish(memory, view, estimate, fit)
         memory.turning.coast()
-        unknown, none = torch.full((2, len(xy)), torch.nan), torch.zeros_like(score)
-        return Sighting(source_xy, xy, score, *unknown, none, memory.turning.angle.clone())
+        (mark_score, lead), none = torch.full((2, len(xy)), torch.nan), torch.zeros_like(score)
+        return Sighting(source_xy, xy, score, mark_score, lead, none, memory.turning.angle.clone())
 
     def _search(
         self, memory: Memory, view: View, camera: Camera, ahead: Forecast, hidden: Tensor | None
