@@ -1,7 +1,5 @@
 """The `cyctrack` command."""
 
-import atexit
-import gc
 import os
 import sys
 from typing import Annotated
@@ -73,7 +71,6 @@ def _refuse_repeats(arguments: list[str]) -> None:
 def main() -> None:
     # By default torch's idle threads spin for so long that one other busy process cripples them.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    atexit.register(gc.freeze)  # or Python's last collections go through all of torch
     with orderly_endings():
         try:
             _refuse_repeats(sys.argv[1:])
